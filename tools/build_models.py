@@ -6,37 +6,40 @@ from dataclasses import replace
 import numpy as np
 from astropy.table import vstack
 from evolution import fit_evolution
-from network.examples import READ_LINES
+from network.examples import READ_LINES, READ_WIDTHS
 from network.fitting import Schedule, fit_network
-from scipy.optimize import brentq
 from surveys import SDSS, past_the_gate, read
 from training_set import training_set
 
 from linepredict import predict, simulate
-from linepredict.core.classes import AGN, COMPOSITE
+from linepredict.core.classes import SF
 from linepredict.core.estimates import QUANTITIES
 from linepredict.core.galaxies import WEAK
 from linepredict.core.resources import DATA
-from linepredict.models.engine import estimate
 from linepredict.models.features import SIZES, SPREADS
 from linepredict.models.joint import OUTPUTS, JointNetwork
 from linepredict.models.model import Model
-from linepredict.models.observed import WIDTHS
 from linepredict.models.options import ModelOptions
 from linepredict.models.zero_points import TERMS, ZeroPoints
-from linepredict.physics.measured import BPT_LINES, measured_classes
-from linepredict.training.errors import fit_errors
-from linepredict.training.offsets import fit_offsets
-from linepredict.training.te14 import usable
+from linepredict.physics.measured import measured_classes
+from linepredict.training.adapting import fit_offsets
+from linepredict.training.te14 import ANSWERS, fit_errors
 
 CREDIT = (
     "Measurements by the SDSS, MPA/JHU, NASA-Sloan Atlas, ECO/RESOLVE, Galaxy Zoo Quench, DESI, "
     "PROVABGS, Portsmouth, MOSDEF, CEERS, 3D-HST, KROSS, KGES and KMOS3D teams, Scholte et al. "
     "2025 and Jain et al. 2026; formulae for the decrement by Teimoorinia & Ellison 2014"
 )
-#: The neurons of the two layers, and the components of the mixture.
-SHAPE = (64, 40, 3)
-SCHEDULE = Schedule(steps=45_000, rate=1e-2, decay=0.025)
+#: The neurons that each input has in the two layers. Those of the constant serve every galaxy.
+NEURONS = {
+    "oii": (24, 16),
+    "ew_hbeta": (32, 16),
+    "ew_oii": (8, 0),
+    "dn4000": (24, 8),
+    "constant": (64, 40),
+}
+COMPONENTS = 3
+SCHEDULE = Schedule(steps=80_000, rate=7e-3, decay=0.12, batches=12_000)
 #: Where the default model's range is not TE14's.
 LINE_RANGE = (35.0, 37.0, 43.3, 44.5)
 RANGE = {
@@ -63,29 +66,25 @@ def sdss(without=None):
     return past_the_gate(table[table["fold"] != without])
 
 
-def random_network(wide, narrow, components, rng):
-    inputs = ("constant", "star_forming", "brightness", *READ_LINES, *WIDTHS, *SPREADS)
+def random_network(neurons, components, rng):
+    owners = tuple(tuple(n for n in neurons for _ in range(neurons[n][i])) for i in range(2))
+    wide, narrow = map(len, owners)
+    inputs = ("constant", "star_forming", "brightness", *READ_LINES, *READ_WIDTHS, *SPREADS)
     count = sum(SIZES[name] for name in inputs)
     first, second = rng.normal(0, 0.2, (count, wide)), rng.normal(0, wide**-0.5, (wide, narrow))
-    # The first neuron of each layer starts as a constant, the next one's bias.
-    first[:, 0], second[:, 0] = np.eye(count)[0], np.eye(wide)[0]
-    readout = rng.normal(0, 0.02, (narrow, len(OUTPUTS) * components + 1))
-    return JointNetwork(inputs, "relu", first, second, readout, np.zeros((count, len(QUANTITIES))))
-
-
-def without_input(network, name):
-    kept = np.array([other != name for other in network.inputs for _ in range(SIZES[other])])
-    inputs = tuple(other for other in network.inputs if other != name)
-    return replace(network, inputs=inputs, first=network.first[kept], bypass=network.bypass[kept])
+    # The last neuron of each layer starts as a constant, the next one's bias.
+    first[:, -1], second[:, -1] = np.eye(count)[0], np.eye(wide)[-1]
+    readout = rng.normal(0, 0.02, (count + narrow, len(OUTPUTS) * components + 1))
+    readout[:count] = 0
+    return JointNetwork(inputs, "relu", owners, first, second, readout)
 
 
 def build_default(without=None, schedule=SCHEDULE):
     """The default model, from all galaxies or without those of one fold."""
     rng, te14 = np.random.default_rng(0), Model.load("te14")
-    network = fit_network(random_network(*SHAPE, rng), *training_set(without), schedule, rng)
-    # Only DESI has this EW, and other surveys' values then get DESI's habits: on SDSS spectra it
-    # raises the ratio's rms from 0.11 to 0.14. The flux of Hgamma is weighed in its place.
-    network = without_input(network, "ew_hgamma")
+    network = fit_network(
+        random_network(NEURONS, COMPONENTS, rng), *training_set(without), schedule, rng
+    )
     model = Model(
         name="default",
         range=te14.range | RANGE,
@@ -94,61 +93,37 @@ def build_default(without=None, schedule=SCHEDULE):
         network=network,
         zero_points=ZeroPoints(dict.fromkeys(TERMS, (0.0, 0.0, 0.0))),
     )
-    return fit_evolution(with_class_odds(calibrated(model, sdss(without)), sdss(without)), without)
+    return fit_evolution(calibrated(model, sdss(without)), without)
 
 
 def calibrated(model, galaxies):
-    """Make the median right, and the errors cover 68%, for SDSS galaxies with a strong Hbeta."""
-    galaxies = galaxies.take(
-        galaxies.have(["log_stellar_mass"]) & (galaxies.variances["hbeta"] < WEAK)
-    )
+    """Make Halpha's median right, and the errors cover 68%, for SDSS galaxies with a strong Hbeta."""
+    is_strong = galaxies.variances["hbeta"] < WEAK
+    galaxies = galaxies.take(galaxies.have(["log_stellar_mass"]) & is_strong)
     zero = fit_offsets(galaxies, ModelOptions(model=model, run=8)).zero_points
-    constant = np.eye(len(model.network.bypass) + len(model.network.readout))[0]
-    network = model.network.changed(
-        {
-            name: offset * constant
-            for name, offset in zip(("halpha", "ratio"), zero.offsets, strict=True)
-        }
-    )
-    # These galaxies have trained it and have strong lines. Others need the errors narrowed less.
-    scales = tuple(np.sqrt(zero.error_scales).round(4).tolist())
-    zero = replace(zero, offsets=(0.0, 0.0), error_scales=scales)
-    return replace(model, network=network, zero_points=zero)
-
-
-def with_class_odds(model, galaxies):
-    """Bring the summed probabilities of run 8 towards the numbers of the classes."""
-    galaxies = galaxies.take(galaxies.have(["log_stellar_mass", *BPT_LINES]))
-
-    def with_odds(boundary, odds):
-        zero = replace(model.zero_points, odds=model.zero_points.odds | {boundary: round(odds, 3)})
-        return replace(model, zero_points=zero)
-
-    def excess(odds, boundary, scheme, first_class):
-        options = ModelOptions(model=with_odds(boundary, odds), run=8, scheme=scheme)
-        chances = estimate(galaxies, options).probabilities[first_class:3].sum(axis=0)
-        return np.nanmean(chances - (measured_classes(galaxies, scheme) >= first_class))
-
-    for task in (
-        ("kewley2001", "kauffmann2003", AGN),
-        ("kauffmann2003", "kauffmann2003", COMPOSITE),
-        ("stasinska2006", "stasinska2006", COMPOSITE),
-    ):
-        model = with_odds(task[0], brentq(excess, -2, 2, task, xtol=0.005))
-    # Galaxies with weak lines need no such shift, so go half way.
-    halves = {boundary: odds / 2 for boundary, odds in model.zero_points.odds.items()}
-    return replace(model, zero_points=replace(model.zero_points, odds=halves))
+    # The ratio stays a mean: at its median, too few galaxies would be composites.
+    changes = {"halpha": zero.offsets[0]}
+    # These galaxies have trained the network and have strong lines. Others need the errors
+    # narrowed less, so go half way. An error's logarithm rises twice as fast as its output.
+    places = [(QUANTITIES.index(name),) * 2 for name in ("halpha", "ratio")]
+    changes |= dict(zip(places, np.log(zero.error_scales) / 4, strict=True))
+    constant = np.eye(len(model.network.readout))[0]
+    network = model.network.changed({name: step * constant for name, step in changes.items()})
+    return replace(model, network=network)
 
 
 def build_te14():
     """Keep the printed coefficients, and fit only their errors."""
     te14, galaxies = Model.load("te14"), sdss()
-    predictors = [
-        fit_errors(p, galaxies.take(usable(p, galaxies, "stasinska2006")))
-        if p.kind == "lines"
-        else p
-        for p in te14.predictors
-    ]
+    is_star_forming = measured_classes(galaxies, "stasinska2006") == SF
+
+    def fitted(p):
+        rows = galaxies.have([*p.inputs, *ANSWERS[p.kind]]) & (
+            is_star_forming | (p.sample == "mixed")
+        )
+        return fit_errors(p, galaxies.take(rows))
+
+    predictors = [fitted(p) if p.kind == "lines" else p for p in te14.predictors]
     return replace(te14, predictors=tuple(predictors))
 
 

@@ -7,12 +7,14 @@ from astropy.table import vstack
 from scipy.optimize import approx_fprime, brentq, least_squares
 from surveys import LUMINOSITY, SDSS, past_the_gate, plain, read
 
+from linepredict.core.classes import AGN
 from linepredict.core.lines import NII_6548_SHARE
 from linepredict.models.by_network import ByNetwork
 from linepredict.models.evidence import RED, Line
-from linepredict.models.observed import DETECTED, Measured, measured, observe
+from linepredict.models.inputs import DETECTED, measured, observe
 from linepredict.models.options import ModelOptions
-from linepredict.models.scores import pulls, red_measurements
+from linepredict.models.probabilities import class_probabilities
+from linepredict.models.scores import pulls
 from linepredict.models.zero_points import TERMS
 
 MASS = "log_stellar_mass"
@@ -62,10 +64,10 @@ PRIORS = {
 GRISM_ROWS, GRISM_MASS = 800, 10.5
 #: Nearby galaxies are moved to these redshifts, and brightened by this power of 1 + z. They are to
 #: keep their share of AGN, to within these errors. Beyond z = 1.5 the boundary itself has moved.
-AGN_ERRORS, BRIGHTENING = {0.5: 0.002, 0.8: 0.002, 1.3: 0.002, 1.8: 0.015, 2.4: 0.015}, 3
+AGN_ERRORS, BRIGHTENING = {0.5: 0.002, 0.8: 0.001, 1.3: 0.001, 1.8: 0.015, 2.4: 0.015}, 3
 #: They lose this part of it for each unit of redshift, because distant star-forming galaxies have
 #: ratios that only AGN have nearby.
-LOST = 0.09
+LOST = 0.07
 #: Without a mass, the share is kept only at this redshift. Beyond z = 1.5 that would make the ratio
 #: worse even for CEERS, which has AGN.
 WITHOUT_MASS_AT = 0.7
@@ -100,11 +102,9 @@ def _sample(name, without):
     galaxies = past_the_gate(with_blend(table) if "nii6584" in table.colnames else table)
     lines = galaxies.linear.keys() & {"halpha", "hbeta", "halpha_nii"}
     truth = {name: measured(galaxies, name) for name in lines}
-    truth["ratio"] = red_measurements(galaxies)["nii_halpha"]
-    if "hbeta" in truth:
-        (oiii, error), hbeta = measured(galaxies, "oiii5007"), truth["hbeta"]
-        error = np.hypot(error, oiii * hbeta.error / hbeta.value)
-        truth["excitation"] = Measured(oiii, error).times(1 / hbeta.value)
+    truth["ratio"] = measured(galaxies, "nii6584").over(measured(galaxies, "halpha"))
+    truth["ratio"] = truth["ratio"].without(~galaxies.have(["halpha"]))
+    truth["excitation"] = measured(galaxies, "oiii5007").over(measured(galaxies, "hbeta"))
     return galaxies, truth
 
 
@@ -172,14 +172,14 @@ def _agn_check(model, without):
     galaxies = past_the_gate(table[table["fold"] != without])
     galaxies = galaxies.take(galaxies.have([MASS, "hbeta", "oiii5007"]))
     lines, mass = observe(galaxies, {"hbeta", "oiii5007", "oii3726"}), observe(galaxies, {MASS})
+    # Half of them go without [OII], as distant galaxies often must.
+    lines["oii"] = lines["oii"].without(np.arange(len(galaxies)) % 2 == 0)
 
     def agn(candidate, z, factor, more):
         """Each galaxy's chance of being one, and its ratio if it is."""
         moved = {name: line.times(factor) for name, line in lines.items()}
         mixture = _mixture(candidate, moved | more, np.full(len(galaxies), z))
-        return ByNetwork(ModelOptions(model=candidate), bool).probabilities(mixture, z)[
-            2
-        ], mixture.ratio[-1]
+        return class_probabilities(mixture, "kauffmann2003", z)[AGN], mixture.ratio[-1]
 
     chances, ratios = agn(model, 0.1, 1.1**BRIGHTENING, mass)
     without_mass, _ = agn(model, 0.1, 1, {})

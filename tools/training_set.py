@@ -7,9 +7,9 @@ from surveys import past_the_gate, read
 #: The weight of each table's rows. The samples like TE14's count for more, or the dwarfs and the
 #: post-starbursts would set the prior.
 TABLES = {
-    "sdss_main": 4.5,
-    "sdss_nearby": 3.3,
-    "sdss_quenched": 1.8,
+    "sdss_main": 5.5,
+    "sdss_nearby": 3.6,
+    "sdss_quenched": 2.3,
     "sdss_dwarfs": 1.0,
     "sdss_z01": 1.5,
     "sdss_ew": 0.15,

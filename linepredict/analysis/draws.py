@@ -15,7 +15,7 @@ from linepredict.io.memory import memory
 from linepredict.physics import abundance, bpt
 from linepredict.physics.derived import CONVERSION_SCATTER
 from linepredict.pipeline.attach import as_qtable
-from linepredict.pipeline.job import output_columns
+from linepredict.pipeline.prediction import output_columns
 from linepredict.pipeline.results import probabilities_of
 from linepredict.pipeline.stored import Stored
 

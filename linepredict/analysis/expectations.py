@@ -9,7 +9,7 @@ from linepredict.errors import InputError
 from linepredict.flags import Flag
 from linepredict.inputs.gate import Gate
 from linepredict.models.by_network import ByNetwork
-from linepredict.models.observed import USUAL_ERRORS, Measured
+from linepredict.models.inputs import USUAL_ERRORS, Measured
 from linepredict.models.probabilities import class_probabilities
 from linepredict.models.zero_points import NEARBY
 from linepredict.pipeline.results import probabilities_of
@@ -81,7 +81,6 @@ def expectations(stored: Stored) -> Expectations:
     observed = {_MASS: Measured(masses, np.full_like(masses, USUAL_ERRORS[_MASS]))}
     method = ByNetwork(replace(options, run=None), bool)
     mixture = method.zero_points.calibrated(method.prior(observed, redshifts)[0])
-    # The model's shifts of the odds mend its sharp answers, and would overshoot on so wide a one.
     priors = class_probabilities(mixture, options.scheme, redshifts)[:, index]
     undetected = flags & Flag.HBETA_UNDETECTED.value != 0
     priors += _SELECTED * undetected * np.nan_to_num(probabilities_of(stored) - priors)

@@ -12,8 +12,8 @@ from linepredict.core.lines import WAVELENGTHS
 from linepredict.core.units import FLUX, conversion, parse_unit
 from linepredict.errors import InputError, one_of
 from linepredict.pipeline.attach import as_qtable, result_column
-from linepredict.pipeline.job import output_columns
 from linepredict.pipeline.options import Options
+from linepredict.pipeline.prediction import output_columns
 from linepredict.pipeline.results import input_values
 from linepredict.pipeline.sources import with_keywords
 from linepredict.pipeline.stored import Stored

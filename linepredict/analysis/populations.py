@@ -16,7 +16,7 @@ from linepredict.core.classes import AGN, CLASSES
 from linepredict.core.column_names import ColumnNames
 from linepredict.core.estimates import Estimates
 from linepredict.errors import InputError, suggestion
-from linepredict.physics.derived import dereddened_halpha
+from linepredict.physics.derived import dereddened
 from linepredict.physics.dust import LOG_HALPHA_PER_SFR, TO_KROUPA
 from linepredict.pipeline.results import probabilities_of
 from linepredict.pipeline.sources import with_keywords
@@ -203,7 +203,7 @@ class _Survey:
 
 def _log_sfr(found: Estimates, stored: Stored) -> tuple[np.ndarray, np.ndarray]:
     """With its error, also for the galaxies that are labelled AGN and may be none."""
-    halpha, error = dereddened_halpha(found, stored.curve())
+    halpha, error = dereddened(found, stored.curve(), "halpha")
     rates = halpha - LOG_HALPHA_PER_SFR - TO_KROUPA[stored.options().imf]
     stated = np.log10(stored["pred_sfr"])
     return np.where(np.isnan(stated), rates, stated), error

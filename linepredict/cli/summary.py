@@ -13,9 +13,9 @@ from linepredict.core.names import LOG_MASSES
 from linepredict.flags import REASONS, Flag
 from linepredict.inputs.advice import column_option, unused_columns
 from linepredict.models.by_runs import ByRuns
-from linepredict.models.observed import observe
+from linepredict.models.inputs import observe
 from linepredict.models.predictor import HOST_PROPERTIES
-from linepredict.pipeline.job import CORE_INPUTS, Job
+from linepredict.pipeline.prediction import CORE_INPUTS, Job
 
 #: The inputs that say what a prediction rests on, in words: "[OII] 3726" is just "[OII]".
 _WORDS = dict.fromkeys(LOG_MASSES, "mass") | dict.fromkeys(("hbeta", "oiii5007", "oii"), "")

@@ -63,7 +63,7 @@ class ReadOptions:
 
     @cached_property
     def curve(self) -> Curve:
-        return Curve(self.dust_curve)
+        return self.dust_curve if isinstance(self.dust_curve, Curve) else Curve(self.dust_curve)
 
     def layout(self, table: Mapping[str, Any]) -> Layout:
         return Layout(table, self.columns, self.catalogue, self.flux_unit, self.units)

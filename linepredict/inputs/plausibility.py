@@ -16,19 +16,21 @@ from linepredict.inputs.advice import about_unused, column_option
 from linepredict.inputs.gate import Gate
 from linepredict.inputs.layout import Source
 
-#: A table is judged by the medians of at most, and at least, so many rows.
-_SAMPLE_ROWS, _FEWEST_ROWS = 1000, 5
-
-# In surveys from z = 0.02 to 3, the median of log L(Hbeta) is within 0.3 dex of this plane in
-# log mass - 10 and log 4 pi D_L^2 - 55.4, which is z = 0.1.
-_USUAL_HBETA, _PER_MASS, _PER_AREA, _AREA_AT_PIVOT = 39.8, 0.3, 0.55, 55.4
+#: A table is judged by the medians of at most this many rows.
+_SAMPLE_ROWS = 1000
+#: A table with fewer rows is not judged.
+_FEWEST_ROWS = 5
+#: The range, in dex, by which a table's median Hbeta may differ from `_usual_hbeta`.
 _TOO_FAINT, _TOO_BRIGHT = -1.3, 1.4
-#: Starbursts lie up to 2 dex above it. So the limit rises by so much for each dex of [OIII]/Hbeta
-#: beyond this, and is higher where that ratio is unknown.
-_PER_EXCITATION, _STARBURST_RATIO, _TOO_BRIGHT_WITHOUT_RATIO = 4.0, 0.5, 2.1
-#: The scatter of galaxies about the plane, which widens the limits for a small table.
+#: Starbursts lie up to 2 dex above it. They have a log [OIII]/Hbeta beyond this.
+_STARBURST_RATIO = 0.5
+#: So the limit rises by this many dex for each dex of [OIII]/Hbeta beyond that.
+_PER_EXCITATION = 4.0
+#: Where [OIII]/Hbeta is unknown, the limit is this.
+_TOO_BRIGHT_WITHOUT_RATIO = 2.1
+#: The scatter of single galaxies, in dex, which widens the limits for a small table.
 _SCATTER = 0.5
-#: Without distances, the dex by which both limits are wider.
+#: Without distances, both limits are this many dex wider.
 _WITHOUT_DISTANCE = 1.3
 #: The lines that stand in for Hbeta, and their usual log ratios to it.
 _OVER_HBETA = {"hbeta": 0, "oiii5007": 0, "oii": 0.4, "oii3726": 0.1, "halpha_nii": 0.7}
@@ -44,11 +46,17 @@ _LEAST_RATIOS = {
     "hbeta/hdelta": 0.0,
     "oiii5007/neiii3869": 0.0,
 }
-#: Dwarfs, and all but the most massive galaxies beyond this redshift, have [OIII] above Hbeta.
-_DWARF_MASS, _MASSIVE, _EARLY_REDSHIFT, _LEAST_EXCITATION = 9.3, 10.3, 1.3, -0.1
-#: Between these masses, [OIII]/Hbeta and mass have a correlation of -0.3 to -0.7; in smaller
-#: dwarfs it turns over. The least that counts as rising, and by how many sigma.
-_TREND_MASSES, _RISING, _TREND_SIGMA, _FEWEST_FOR_TRENDS = (8.5, 10.0), 0.2, 3.0, 15
+#: Galaxies below this log mass have [OIII] above Hbeta.
+_DWARF_MASS = 9.3
+#: So have those beyond this redshift, unless they are above this log mass.
+_EARLY_REDSHIFT, _MASSIVE = 1.3, 10.3
+#: A median log [OIII]/Hbeta below this, among such galaxies, suggests that the lines are swapped.
+_LEAST_EXCITATION = -0.1
+#: Between these log masses, [OIII]/Hbeta and mass have a correlation of -0.3 to -0.7.
+_TREND_MASSES = (8.5, 10.0)
+#: A correlation counts as rising if it is above this value, and this many sigma.
+_RISING, _TREND_SIGMA = 0.2, 3.0
+_FEWEST_FOR_TRENDS = 15
 #: The range of the median of each property.
 _RANGES = {"redshift": (0, 15), "log_stellar_mass": (5, 12.3), "dn4000": (0.5, 3), "g_r": (-1, 1.5)}
 _LIKE_AN_ERROR = re.compile(r"(?i)^(?!pred_).*(err|unc|ivar|sig|std|rms|noise|^e_|s/?nr?(_|$))")
@@ -194,12 +202,14 @@ def _properties(galaxies: Galaxies) -> Iterator[str]:
             yield f"The median {name} is {median:.3g}: check its column and unit."
 
 
+def _usual_hbeta(galaxies: Galaxies) -> np.ndarray:
+    """In surveys from z = 0.02 to 3, the median of log L(Hbeta) is within 0.3 dex of this."""
+    beyond_z01 = 0 if galaxies.area is None else np.log10(galaxies.area) - 55.4
+    return 39.8 + 0.3 * np.nan_to_num(galaxies.get("log_stellar_mass") - 10) + 0.55 * beyond_z01
+
+
 def _brightness(galaxies: Galaxies) -> Iterator[str]:
-    mass = galaxies.get("log_stellar_mass")
-    usual = _USUAL_HBETA + _PER_MASS * np.nan_to_num(mass - 10)
-    margin = _WITHOUT_DISTANCE
-    if galaxies.area is not None:
-        usual, margin = usual + _PER_AREA * (np.log10(galaxies.area) - _AREA_AT_PIVOT), 0.0
+    usual, margin = _usual_hbeta(galaxies), _WITHOUT_DISTANCE * (galaxies.area is None)
     margin += _SCATTER / np.sqrt(len(galaxies))
     excesses = (_median(galaxies.get(line) - over - usual) for line, over in _OVER_HBETA.items())
     excess = next((each for each in excesses if np.isfinite(each)), np.nan)

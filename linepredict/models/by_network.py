@@ -11,9 +11,9 @@ from linepredict.core.galaxies import Galaxies
 from linepredict.flags import Flag, mark
 from linepredict.models.evidence import BLUE, RED, weigh
 from linepredict.models.features import Features, discordant, features
+from linepredict.models.inputs import DETECTED, FLUXES, INPUTS, LINES, LOG_UNIT, Observed, observe
 from linepredict.models.mixture import WILDEST_EXCITATION, Mixture
 from linepredict.models.model import Model
-from linepredict.models.observed import DETECTED, FLUXES, INPUTS, LINES, LOG_UNIT, Observed, observe
 from linepredict.models.options import ModelOptions
 from linepredict.models.predictor import DECREMENT_LIMITS, LARGEST_RATIO
 from linepredict.models.probabilities import class_probabilities, most_probable
@@ -38,16 +38,13 @@ class ByNetwork:
     def __init__(self, options: ModelOptions, has: Callable[[str], bool]) -> None:
         self.options, self.red_lines = options, set(filter(has, options.red_lines))
         self.network, self.zero_points = options.model.network, options.model.zero_points
-        if options.run:
-            needed = run_inputs()[options.run]
-            self.needs = [needed]
+        self.needs = [run_inputs()[options.run]] if options.run else []
+        self.inputs = set(filter(has, INPUTS))
+        self.gives_lines = bool(self.inputs & FLUXES or "halpha" in self.red_lines)
+        self.gives_classes = has("ew_hbeta") and (has("ew_oiii5007") or has("ew_oiii"))
+        for needed in self.needs:
             self.gives_lines, self.gives_classes = all(map(has, needed)), False
             self.inputs = {*needed, *["oii"] * ("oii3726" in needed)}
-        else:
-            self.needs = []
-            self.inputs = set(filter(has, INPUTS))
-            self.gives_lines = bool(self.inputs & FLUXES or "halpha" in self.red_lines)
-            self.gives_classes = has("ew_hbeta") and (has("ew_oiii5007") or has("ew_oiii"))
 
     def __call__(self, galaxies: Galaxies, allowed: np.ndarray) -> Estimates:
         options, redshift = self.options, galaxies.redshift()
@@ -55,7 +52,7 @@ class ByNetwork:
         mixture, seyfert, wild = self.prior(observed, redshift)
         mixture, absurd = self.posterior(mixture, observed)
         seyfert = 1 / (1 + np.exp(-seyfert))
-        probabilities = np.vstack([self.probabilities(mixture, redshift), seyfert])
+        probabilities = np.vstack([class_probabilities(mixture, options.scheme, redshift), seyfert])
         if options.sample != "mixed":
             # This assumes the class, so it cannot say how likely that is.
             mixture, _ = self.posterior(self.prior(observed, redshift, True)[0], observed)
@@ -93,9 +90,7 @@ class ByNetwork:
         redshift = redshift if self.options.evolution else np.minimum(redshift, NEARBY)
         read = {name: observed[name] for name in self.network.inputs if name in observed}
         for name in (observed.keys() - read.keys()) & (BLUE | RED).keys():
-            most = np.where(
-                observed[name].detected(DETECTED), _HOPELESS * observed[name].value, np.inf
-            )
+            most = _HOPELESS * observed[name].without(~observed[name].detected(DETECTED)).value
             for line in read.keys() & LINES:
                 hopeless = (read[line].error > most) & ~read[line].detected(DETECTED)
                 read[line] = read[line].without(hopeless)
@@ -125,9 +120,6 @@ class ByNetwork:
         }
         mixture, of_red = weigh(replace(mixture, means=mixture.means | limited), observed, RED)
         return mixture, of_blue | of_red
-
-    def probabilities(self, mixture: Mixture, redshift: np.ndarray) -> np.ndarray:
-        return class_probabilities(mixture, self.options.scheme, redshift, self.zero_points.odds)
 
     def _runs(self, galaxies: Galaxies, absurd: dict[str, np.ndarray]) -> np.ndarray:
         """The best of TE14's runs that each row's detections allow; 0 if it has none."""

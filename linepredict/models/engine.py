@@ -11,9 +11,9 @@ from linepredict.core.galaxies import BLOCK, Galaxies
 from linepredict.errors import InputError
 from linepredict.flags import Flag, mark
 from linepredict.models.by_network import ByNetwork
-from linepredict.models.by_runs import ByRuns, classes_of, share_out
+from linepredict.models.by_runs import ByRuns, classes_of
 from linepredict.models.options import ModelOptions
-from linepredict.models.predictor import HALPHA
+from linepredict.models.predictor import HALPHA, share_out
 from linepredict.models.probabilities import most_probable
 from linepredict.models.red_lines import RED_LINES, contradictions
 from linepredict.models.screening import screen
@@ -33,7 +33,7 @@ class Engine:
         ]
         self.red_lines = list(filter(has, RED_LINES))
         self.inputs = self.method.inputs | {name for p in self.decrements for name in p.inputs}
-        self.inputs |= {*self.red_lines, *filter(has, options.red_lines)}
+        self.inputs |= {*self.red_lines, *self.method.red_lines}
         if classifier := model.classifier:
             if classifier.scheme != options.scheme and "SF" in classifier.classes:
                 raise InputError(f"This model needs scheme={classifier.scheme!r} (--scheme).")
@@ -66,20 +66,15 @@ class Engine:
         mark(flags, Flag.NO_OIII, answered & ~_has_oiii(galaxies))
         if found.probabilities is not None:
             mark(flags, Flag.CLASS_ONLY, ~answered & np.isfinite(found.probabilities[0]))
-        if self.inputs.intersection(options.red_lines):
+        if self.method.red_lines:
             odd = (found.decrement < _DECREMENTS[0]) | (found.decrement > _DECREMENTS[1])
             mark(flags, Flag.BEYOND_CALIBRATION, odd)
         if self.red_lines and not options.use_measured:
             mark(flags, Flag.CONTRADICTED, contradictions(found, galaxies, options.scheme))
-        return replace(found, flags=flags, decrement_from_widths=self._decrement(galaxies, allowed))
-
-    def _decrement(self, galaxies: Galaxies, allowed: np.ndarray) -> np.ndarray | None:
-        if not self.decrements:
-            return None
-        decrement = np.full(len(galaxies), np.nan)
+        decrement: Any = np.full(len(galaxies), np.nan) if self.decrements else None
         for predictor, rows in share_out(self.decrements, galaxies, allowed):
-            decrement[rows] = predictor.outputs(predictor.stack(galaxies, rows))[0][HALPHA]
-        return decrement
+            decrement[rows] = predictor(galaxies, rows)[0][HALPHA]
+        return replace(found, flags=flags, decrement_from_widths=decrement)
 
     def _with_classifier(
         self, found: Estimates, galaxies: Galaxies, allowed: np.ndarray
@@ -97,9 +92,9 @@ class Engine:
             probabilities[:3, rows] = own[:, rows]
         else:
             probabilities[3, rows] = own[0, rows]
-        classes = (
-            most_probable(probabilities) if model.network else classes_of(found, probabilities)
-        )
+        classes = most_probable(probabilities)
+        if not model.network:
+            classes = classes_of(found, probabilities)
         return replace(found, probabilities=probabilities, classes=classes)
 
 

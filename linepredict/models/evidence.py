@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from linepredict.core.lines import NII_6548_SHARE, OIII_4959_SHARE
+from linepredict.models.inputs import DETECTED, LINES, Measured, Observed
 from linepredict.models.mixture import Mixture
-from linepredict.models.observed import DETECTED, LINES, Measured, Observed
 from linepredict.physics.dust import INTRINSIC_DECREMENT
 
 _LN10 = log(10)
@@ -18,9 +18,7 @@ _ABSURD_DEX = 1.5
 #: A line that only roughly follows from the others has as likely failed as not at this many errors.
 _DOUBTFUL_ERRORS = 8.0
 #: In dex. A quantity that is known better than this has been measured, and has no heavy tails.
-_MEASURED = 0.025
-#: A line that is off by the root of this many errors drags such a quantity half as far.
-_SURPRISE = 5.0
+_MEASURED = 0.02
 #: In dex, how the Balmer lines vary with the temperature and the dust curve.
 _CASE_B_SCATTER = 0.01
 #: The points at which the posterior is summed, as shares of each of two intervals.
@@ -71,7 +69,7 @@ BLUE = {
     ),
     "hgamma": _balmer(0.468, 0.527, 0.06),
     "hdelta": _balmer(0.259, 0.772, 0.15),
-    "neiii3869": Line({"hbeta": 1, "excitation": 0.8, "oii": 0.2}, -0.97, 0.22),
+    "neiii3869": Line({"hbeta": 1, "excitation": 0.8, "oii": 0.2}, -0.97, 0.27),
 }
 RED = {
     "halpha_nii": Line(
@@ -92,9 +90,8 @@ def weigh(
             measurement = observed[name]
             if line.parts and observed.keys() >= set(line.parts):
                 # A sum that is no better than its parts is probably made of them.
-                of_parts = np.hypot(
-                    *(observed[part].error + 0 * observed[part].value for part in line.parts)
-                )
+                parts = [observed[part] for part in line.parts]
+                of_parts = np.hypot(*(error + 0 * value for value, error in parts))
                 copied = _or_zero(2 * measurement.error / of_parts) ** 2
                 measurement = Measured(measurement.value, measurement.error * np.hypot(1, copied))
             others = [observed[n].detected(DETECTED) for n in LINES if n in observed and n != name]
@@ -135,10 +132,10 @@ def _update(
     linear = {n: _or_zero(mixture.between({n: 1}, slopes) / variance) for n in mixture.means}
     gains = _robust(linear, mixture, slopes, shift**2 / variance)
     means = {name: mean + gains[name] * shift for name, mean in mixture.means.items()}
-    # This is Joseph's form of the update, which holds for any gain.
+    # The linear gains would narrow the errors most, and what is lost of them widens those again.
     covariances = dict(mixture.covariances)
     lost = {name: gains[name] - linear[name] for name in gains}
-    for factors, weight in (linear, -variance), (lost, variance), (gains, variance - gained):
+    for factors, weight in (linear, -gained), (lost, gained):
         weighted = {name: factor * weight for name, factor in factors.items()}
         covariances = {(a, b): c + factors[a] * weighted[b] for (a, b), c in covariances.items()}
     mixture = Mixture(means, covariances, mixture.log_weights + trust * evidence)
@@ -150,15 +147,12 @@ def _update(
     return mixture, absurd
 
 
-def _robust(
-    linear: dict[str, Any], mixture: Mixture, slopes: dict[str, Any], surprise: np.ndarray
-) -> dict[str, np.ndarray]:
+def _robust(linear: dict, mixture: Mixture, slopes: dict, surprise: np.ndarray) -> dict[str, Any]:
     """The linear gains, lowered so that a far-off line hardly drags what has been measured."""
-    gains = {
-        name: gain
-        / (1 + surprise / _SURPRISE / (1 + (mixture.covariance(name, name) / _MEASURED**2) ** 2))
-        for name, gain in linear.items()
+    squares = {
+        name: (mixture.covariance(name, name) / _MEASURED**2) ** 2 + 1e-12 for name in linear
     }
+    gains = {name: linear[name] * x / (x + surprise) for name, x in squares.items()}
     # The quantities that make up the line must still take it the whole way.
     whole, part = (sum(slopes[name] * found[name] for name in slopes) for found in (linear, gains))
     gains |= {name: gains[name] * whole / part for name in slopes}

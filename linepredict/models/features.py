@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from linepredict.models.observed import Measured, Observed
+from linepredict.models.inputs import Measured, Observed
 
 #: Each line's usual strength beside Hbeta, and how far it strays from that, as a share of itself.
 #: Only the networks of format 2 read the last four.
@@ -82,10 +82,9 @@ def discordant(found: Features) -> np.ndarray:
     """The rows whose lines are in ratios that no galaxy has."""
     wild = np.isnan(found["brightness"][0])
     for weight, strength, noise in (found[name] for name in _LINES if name in found):
-        # Too faint, or else too bright and detected: its last feature is then below its weight.
-        wild |= (np.abs(strength) > _PER_DEX * _WILDEST_DEX * weight) & (
-            (strength < 0) | (noise < weight)
-        )
+        # A line is too faint, or else too bright and detected: then ``noise`` is below ``weight``.
+        is_off = np.abs(strength) > _PER_DEX * _WILDEST_DEX * weight
+        wild |= is_off & ((strength < 0) | (noise < weight))
     return wild
 
 

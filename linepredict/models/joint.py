@@ -23,36 +23,45 @@ _TILE, _BATCH = 16, 2048
 
 
 def diagonal(outputs: Any, xp: Any = np) -> Any:
-    """An entry of the Cholesky factor's diagonal. Training passes autograd's numpy."""
+    """An entry of the Cholesky factor's diagonal. Training passes JAX's numpy."""
     return xp.exp(_LOG_ERROR_CENTRE + _LOG_ERROR_REACH * xp.tanh(outputs))
 
 
 @dataclass(frozen=True, eq=False)
 class JointNetwork:
-    """Two layers of neurons, and a linear bypass from the features to the means.
+    """Two layers of neurons. There are no biases: the constant feature serves as one."""
 
-    There are no biases: the constant feature serves as one.
-    """
-
-    #: The inputs whose features the rows of ``first`` and ``bypass`` belong to.
+    #: The inputs whose features the rows of ``first`` belong to.
     inputs: tuple[str, ...]
     activation: Literal["relu", "tanh"]
+    #: For each layer, the input that each neuron belongs to, with the constant's last. A neuron is
+    #: silent where its input is absent, so a table with few inputs runs only part of the network.
+    owners: tuple[tuple[str, ...], ...]
     first: np.ndarray
     second: np.ndarray
-    #: A column for each of the `OUTPUTS` and each component in turn, and one for the Seyferts.
+    #: A row for each feature, and then for each neuron of the second layer. A column for each of
+    #: the `OUTPUTS` and each component in turn, and one for the Seyferts.
     readout: np.ndarray
-    bypass: np.ndarray
 
     def __post_init__(self) -> None:
-        (wide, narrow), count = self.second.shape, sum(SIZES[name] for name in self.inputs)
+        (wide, narrow), count = map(len, self.owners), len(self.rows)
         outputs = max(self.components, 1) * len(OUTPUTS) + 1
-        expected = [(count, wide), (narrow, outputs), (count, len(QUANTITIES))]
-        if [array.shape for array in (self.first, self.readout, self.bypass)] != expected:
+        expected = [(count, wide), (wide, narrow), (count + narrow, outputs)]
+        if [array.shape for array in (self.first, self.second, self.readout)] != expected:
             raise ValueError("the layers of the network do not fit together")
 
     @property
     def components(self) -> int:
         return self.readout.shape[-1] // len(OUTPUTS)
+
+    @property
+    def rows(self) -> list[str]:
+        """The input of each feature. An input's first feature says how far it is present."""
+        return [name for name in self.inputs for _ in range(SIZES[name])]
+
+    def columns(self, output: Any) -> range:
+        start = OUTPUTS.index(output) * self.components
+        return range(start, start + self.components)
 
     def __call__(
         self, features: Features, brightness: np.ndarray, count: int = len(QUANTITIES)
@@ -60,8 +69,9 @@ class JointNetwork:
         """The mixture for the first ``count`` quantities, and the log odds of a Seyfert."""
         names = QUANTITIES[:count]
         wanted = [*names, *((i, k) for i, k in CHOLESKY if i < count), "weight"]
-        rows, seyfert = self._forward(features, [OUTPUTS.index(name) for name in wanted])
-        outputs = dict(zip(wanted, rows, strict=True))
+        columns = [column for output in wanted for column in self.columns(output)]
+        found = self.forward(features, self.readout[:, [*columns, -1]])
+        outputs = dict(zip(wanted, np.split(found[:-1], len(wanted)), strict=True))
         factor, covariances = [], {}
         for i, name in enumerate(names):
             size = diagonal(outputs[i, i])
@@ -69,56 +79,42 @@ class JointNetwork:
             for other, row in zip(names, factor, strict=False):
                 first, *rest = (a * b for a, b in zip(row, factor[i], strict=False))
                 covariances[other, name] = sum(rest, first)
-        means = {name: outputs[name] for name in names}
-        means |= {name: means[name] + brightness for name in ("halpha", "hbeta")}
-        return Mixture(means, covariances, outputs["weight"]), seyfert
+        mixture = Mixture({name: outputs[name] for name in names}, covariances, outputs["weight"])
+        return mixture.moved({"halpha": brightness, "hbeta": brightness}), found[-1]
 
-    def last_layer(self, features: Features) -> np.ndarray:
-        """What the means are linear in: every feature, and then the second layer's neurons."""
-        nothing = np.zeros_like(features["constant"][0])
-        x = np.vstack([features.get(name, [nothing] * SIZES[name]) for name in self.inputs])
-        return np.vstack([x, self._fire(self.second.T @ self._fire(self.first.T @ x))])
-
-    def changed(self, changes: dict[str, np.ndarray]) -> "JointNetwork":
-        """Add a weighted sum of the `last_layer` to some quantities, in every component."""
-        bypass, readout, count = self.bypass.copy(), self.readout.copy(), self.components
+    def changed(self, changes: dict[Any, np.ndarray]) -> "JointNetwork":
+        """Add to the weights with which some `OUTPUTS` are read out, in every component."""
+        readout = self.readout.copy()
         for name, weights in changes.items():
-            i = QUANTITIES.index(name)
-            bypass[:, i] += weights[: len(bypass)]
-            readout[:, i * count : (i + 1) * count] += weights[len(bypass) :, None]
-        return replace(self, bypass=bypass.round(6), readout=readout.round(6))
+            readout[:, self.columns(name)] += weights[:, None]
+        return replace(self, readout=readout.round(6))
 
-    def _forward(self, features: Features, kept: list[int]) -> tuple[np.ndarray, np.ndarray]:
-        """Work only with the features that are there, and on the outputs that are kept."""
-        n, count = len(features["constant"][0]), self.components
-        used = np.array([name in features for name in self.inputs for _ in range(SIZES[name])])
-        means = sum(i < len(QUANTITIES) for i in kept)
-        columns = [i * count + k for i in kept for k in range(count)]
-        first, second, readout, bypass = (
-            np.ascontiguousarray(weights.T, np.float32)
-            for weights in (
-                self.first[used],
-                self.second,
-                self.readout[:, [*columns, -1]],
-                self.bypass[used][:, :means],
-            )
-        )
-        x = np.zeros((used.sum(), -(-n // _TILE) * _TILE), np.float32)
+    def forward(self, features: Features, readout: np.ndarray) -> np.ndarray:
+        """Any ``readout`` of the features and neurons, working only with those that are there."""
+        layers = self.rows, *self.owners
+        used, wide, narrow = (np.array([name in features for name in each]) for each in layers)
+        kept = self.first[used][:, wide], self.second[wide][:, narrow], readout[[*used, *narrow]]
+        first, second, last = (np.ascontiguousarray(weights.T, np.float32) for weights in kept)
+        rows, *owners = ([name for name in each if name in features] for each in layers)
+        gates = [[rows.index(name) for name in each if name != "constant"] for each in owners]
+
+        n = len(features["constant"][0])
+        x = np.zeros((len(rows), -(-n // _TILE) * _TILE), np.float32)
         np.stack([row for name in self.inputs for row in features.get(name, ())], out=x[:, :n])
-        outputs = np.empty((len(readout), x.shape[1]), np.float32)
+        outputs = np.empty((len(last), x.shape[1]), np.float32)
         for start in range(0, n, _BATCH):
-            tiles, out = (_tiles(a[:, start : start + _BATCH]) for a in (x, outputs))
-            np.matmul(readout, self._fire(second @ self._fire(first @ tiles)), out=out)
-        linear = np.einsum("qf,fn->qn", bypass, x)
-        kept_outputs = outputs[:-1, :n].reshape(len(kept), count, n)
-        kept_outputs[:means] += linear[:, None, :n]
-        return kept_outputs, outputs[-1, :n]
-
-    def _fire(self, hidden: np.ndarray) -> np.ndarray:
-        if self.activation == "tanh":
-            return np.tanh(hidden, out=hidden)
-        # Against an array of zeros this is five times as fast as against the number.
-        return np.maximum(hidden, np.zeros_like(hidden[0]), out=hidden)
+            tiles, out = (_tiles(array[:, start : start + _BATCH]) for array in (x, outputs))
+            hidden = tiles
+            for weights, gate in zip((first, second), gates, strict=True):
+                hidden = weights @ hidden
+                if self.activation == "tanh":
+                    np.tanh(hidden, out=hidden)
+                else:
+                    # Against an array of zeros this is five times as fast as against the number.
+                    np.maximum(hidden, np.zeros_like(hidden[0]), out=hidden)
+                hidden[:, : len(gate)] *= tiles[:, gate]
+            np.matmul(last, np.hstack([tiles, hidden]), out=out)
+        return outputs[:, :n]
 
 
 def _tiles(array: np.ndarray) -> np.ndarray:

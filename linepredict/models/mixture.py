@@ -9,15 +9,15 @@ import numpy as np
 
 from linepredict.core.arrays import LOG10_E
 from linepredict.core.estimates import Moments
-from linepredict.models.observed import Measured, Observed
+from linepredict.models.inputs import Measured, Observed
 
 #: Around this signal-to-noise, a line's logarithm becomes a fair estimate of the true one.
 _TRUSTED_SNR = 4.0
 #: A weak line that is this far from what the network made of it is likely a fluke of the noise.
 _FLUKE_DEX = 0.5
-#: From this inverse variance on, which is that of S/N = 6, a line overrules the network. So it is
+#: From this inverse variance on, which is that of S/N = 5.5, a line overrules the network. So it is
 #: believed also in a galaxy unlike any that the network has seen.
-_FIRM = 180.0
+_FIRM = 150.0
 #: No galaxy's log [OIII]/Hbeta is this far from 0.
 WILDEST_EXCITATION = 2.0
 
@@ -64,13 +64,18 @@ class Mixture(Moments):
         """
         centres, factors = {}, {}
         for name, (value, precision) in direct_measurements(observed).items():
-            apart = self.means[name] - value
-            firmness = 1 + np.square(precision / _FIRM)
-            fluke = 1 + np.square(np.square(apart / (_FLUKE_DEX * firmness)))
-            share = fluke / (fluke + precision * self.covariances[name, name])
-            centres[name] = value + share / firmness * apart
+            mean, variance = self.means[name], self.covariances[name, name]
+            centres[name], share = pin(mean, variance, value, precision)
             factors[name] = np.sqrt(share)
         return self.drawn_to(centres, factors)
+
+
+def pin(mean: Any, variance: Any, value: Any, precision: Any) -> tuple[Any, Any]:
+    """The mean given a measured value, and the share of the variance that is left."""
+    apart, firmness = mean - value, 1 + (precision / _FIRM) ** 2
+    fluke = 1 + ((apart / (_FLUKE_DEX * firmness)) ** 2) ** 2
+    share = fluke / (fluke + precision * variance)
+    return value + share / firmness * apart, share
 
 
 def direct_measurements(observed: Observed) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -93,11 +98,8 @@ def direct_measurements(observed: Observed) -> dict[str, tuple[np.ndarray, np.nd
         no_flux = np.isnan(observed["hbeta"].value) if "hbeta" in observed else True
         value, precision = ratio("ew_oiii5007", "ew_hbeta")
         precision *= np.abs(value) < WILDEST_EXCITATION
-        theirs = found.get("excitation", (0, 0))
-        found["excitation"] = (
-            np.where(no_flux, value, theirs[0]),
-            np.where(no_flux, precision, theirs[1]),
-        )
+        theirs = found.get("excitation", np.zeros((2, 1), np.float32))
+        found["excitation"] = tuple(np.where(no_flux, (value, precision), theirs))
     return found
 
 

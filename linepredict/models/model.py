@@ -13,6 +13,7 @@ from astropy.table import Table
 from linepredict.core.galaxies import Galaxies
 from linepredict.core.resources import DATA
 from linepredict.errors import InputError, suggestion
+from linepredict.models import format_1
 from linepredict.models.joint import JointNetwork
 from linepredict.models.predictor import Classifier, Predictor
 from linepredict.models.storage import build, migrated, to_json
@@ -67,11 +68,8 @@ class Model:
     def scores(self) -> Table:
         """A trained model's scores on held-out galaxies, beside the default model's."""
         rows = self.provenance.get("scores", [])
-        table = (
-            Table(rows=rows, names=list({key: 0 for row in rows for key in row}))
-            if rows
-            else Table()
-        )
+        names = list({key: 0 for row in rows for key in row})
+        table = Table(rows=rows, names=names) if rows else Table()
         for column in table.itercols():
             column.format = ".3f" if column.dtype.kind == "f" else None
         return table
@@ -82,16 +80,14 @@ class Model:
         if isinstance(source, Model):
             return source
         if source in SHIPPED:
-            return _shipped(source)
+            return _read_once(DATA / "models" / f"{source}.json")
         path = Path(source).expanduser()
         if not path.is_file():
             raise InputError(
                 f"There is no model {str(source)!r}.{suggestion(source, SHIPPED)} Use 'default', "
                 "'te14', or the path of a file that `linepredict train` wrote."
             )
-        model = _read(path)
-        _check(model, path)
-        return model
+        return _read(path)
 
     def save(self, path: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write the model as JSON."""
@@ -102,11 +98,6 @@ class Model:
             temporary.write_text(text, encoding="utf-8")
 
 
-@cache
-def _shipped(name: str) -> Model:
-    return _read(DATA / "models" / f"{name}.json")
-
-
 def _read(path: Path) -> Model:
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is no model: those are under {MAX_FILE_BYTES // 10**6} MB.")
@@ -114,38 +105,30 @@ def _read(path: Path) -> Model:
         document = json.loads(path.read_bytes())
         version = document["linepredict_model_format"]
         if version in range(1, FORMAT + 1):
-            return build(Model, migrated(document["model"], version))
+            return _checked(build(Model, migrated(document["model"], version)))
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise _damaged(path, error) from None
+        raise InputError(
+            f"{path} is not a linepredict model, or is damaged ({type(error).__name__}: {error}). "
+            "Make one with `linepredict train`."
+        ) from None
     raise InputError(
         f"{path} has model format {version!r}, and this version of linepredict reads formats "
         f"up to {FORMAT}. Upgrade linepredict."
     )
 
 
-def _check(model: Model, path: Path) -> None:
-    """Find parts that do not fit together now, not in the middle of a survey."""
+_read_once = cache(_read)
+
+
+def _checked(model: Model) -> Model:
+    """Try each part on a blank galaxy, so that none can fail in the middle of a survey."""
     nothing = Galaxies(np.zeros(1, np.int32))
-    try:
-        for predictor in model.predictors:
-            x = predictor.stack(nothing)
-            outputs, _ = predictor.outputs(x)
-            if predictor.gives_probabilities:
-                predictor.probabilities(x, outputs, np.ones(1), "kauffmann2003")
-        if model.classifier:
-            model.classifier(nothing)
-        if not (model.network or model.predictors):
-            raise ValueError("it has neither a network nor predictors")
-        if (model.network is None) != (model.zero_points is None):
-            raise ValueError("the network and its zero points belong together")
-        if any(len(limits) != 4 for limits in model.range.values()):
-            raise ValueError("a range does not have four limits")
-    except (ValueError, IndexError) as error:
-        raise _damaged(path, error) from None
-
-
-def _damaged(path: Path, error: Exception) -> InputError:
-    return InputError(
-        f"{path} is not a linepredict model, or is damaged ({type(error).__name__}: {error}). "
-        "Make one with `linepredict train`."
-    )
+    for part in filter(None, (*model.predictors, model.classifier)):
+        part(nothing)
+    for predictor in (p for p in model.predictors if p.gives_probabilities):
+        format_1.chances(predictor, nothing, slice(None), "kauffmann2003")
+    if not (model.network or model.predictors) or bool(model.network) != bool(model.zero_points):
+        raise ValueError("it needs predictors, or a network with its zero points")
+    if any(len(limits) != 4 for limits in model.range.values()):
+        raise ValueError("a range does not have four limits")
+    return model

@@ -1,7 +1,6 @@
-"""A neural network with one hidden layer, which knows where its training data were."""
+"""What a predictor is made of: TE14's quadratic formulae, and networks with one hidden layer."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +9,23 @@ from linepredict.core.arrays import product
 #: Outside the box of its training data, a fading network's output falls as a Gaussian of this
 #: width, in standard deviations of the features.
 FADE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """``x.quadratic.x + x.linear + constant``, with the scatter found when it was fitted."""
+
+    inputs: tuple[str, ...]
+    quadratic: np.ndarray
+    linear: np.ndarray
+    constant: float
+    scatter: float = 0.0
+
+    def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Values and slopes for ``x``, which has a row for each input. The matrix is symmetric."""
+        half = product(self.quadratic, x)
+        factors = half + self.linear[:, None]
+        return np.einsum("in,in->n", factors, x) + self.constant, factors + half
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,17 +41,10 @@ class Features:
     fades: bool
 
     def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The features held inside the box, with a last row of ones, and each row's weight."""
-        free = product(self.mix, x)
-        free -= self.centre[:, None]
-        z = np.empty((len(free) + 1, x.shape[1]))
-        z[-1] = 1
-        np.minimum(np.maximum(free, self.low[:, None]), self.high[:, None], out=z[:-1])
-        if not self.fades:
-            return z, z[-1]
-        free -= z[:-1]
-        distance = np.einsum("in,in->n", free, free).astype(np.float32)
-        return z, np.exp(distance * np.float32(-0.5 / FADE**2)).astype(np.float64)
+        """The features held inside the box, and the weight of the answer for each galaxy."""
+        free = product(self.mix, x) - self.centre[:, None]
+        held = free.clip(self.low[:, None], self.high[:, None])
+        return held, np.exp(-0.5 * self.fades * np.sum((free - held) ** 2, axis=0) / FADE**2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,24 +64,15 @@ class Network:
     def inputs(self) -> tuple[str, ...]:
         return self.features.inputs
 
-    @cached_property
-    def _slope_readout(self) -> np.ndarray:
-        by_input = (self.weights @ self.features.mix).T
-        return (self.readout[:2, None, :] * by_input).reshape(-1, len(self.biases))
-
-    def hidden(self, z: np.ndarray) -> np.ndarray:
-        return np.tanh(product(np.column_stack([self.weights, self.biases]), z))
+    def layers(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The hidden neurons and the outputs."""
+        hidden = np.tanh(product(self.weights, features) + self.biases[:, None])
+        return hidden, product(self.readout, hidden) + self.offsets[:, None]
 
     def __call__(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every output, and the slopes of the first two with respect to each input."""
-        z, weight = self.features(x)
-        hidden = self.hidden(z)
-        outputs = product(self.readout, hidden)
-        outputs += self.offsets[:, None]
-        hidden *= hidden
-        slopes = product(self._slope_readout, hidden)
-        np.subtract(self._slope_readout.sum(axis=1)[:, None], slopes, out=slopes)
-        if self.features.fades:
-            outputs *= weight
-            slopes *= weight
-        return outputs, slopes.reshape(2, *x.shape)
+        features, weight = self.features(x)
+        hidden, outputs = self.layers(features)
+        paths = self.readout[:2, None, :] * (self.weights @ self.features.mix).T
+        slopes = product(paths.reshape(-1, len(hidden)), 1 - hidden**2)
+        return outputs * weight, slopes.reshape(2, *x.shape) * weight

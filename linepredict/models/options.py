@@ -7,6 +7,8 @@ from linepredict.errors import InputError, one_of
 from linepredict.models.model import SAMPLES, Model
 from linepredict.physics.bpt import scheme_name
 
+_RUNS = ("auto", *map(str, range(1, 13)))
+
 
 @dataclass(frozen=True, kw_only=True)
 class ModelOptions:
@@ -23,9 +25,11 @@ class ModelOptions:
     def __post_init__(self) -> None:
         model = Model.load(self.model)
         sample = str(self.sample or model.provenance.get("sample", "mixed")).replace("-", "_")
+        if (run := str("auto" if self.run is None else self.run)) not in _RUNS:
+            raise InputError(f"run must be 'auto' or a whole number from 1 to 12, not {run}.")
         checked = {
             "model": model,
-            "run": _run_number(self.run),
+            "run": None if run == "auto" else int(run),
             "sample": one_of("sample", sample, SAMPLES),
             "scheme": scheme_name(self.scheme or model.provenance.get("scheme", "stasinska2006")),
         }
@@ -36,12 +40,3 @@ class ModelOptions:
     def red_lines(self) -> tuple[str, ...]:
         """Those that enter an answer."""
         return ("halpha_nii", "halpha", "nii6584") if self.use_measured else ("halpha_nii",)
-
-
-def _run_number(run: Any) -> int | None:
-    """1 to 12, or None for ``"auto"``."""
-    if run is None or run == "auto":
-        return None
-    if str(run) not in map(str, range(1, 13)):
-        raise InputError(f"run must be 'auto' or a whole number from 1 to 12, not {run!r}.")
-    return int(run)

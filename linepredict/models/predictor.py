@@ -1,32 +1,27 @@
 """The prediction from one set of inputs: a formula, networks that correct it, and errors."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from linepredict.core.galaxies import Galaxies
-from linepredict.models.formula import Formula
-from linepredict.models.network import Network
-from linepredict.models.probabilities import LOGISTIC_WIDTH
-from linepredict.physics.bpt import crossing
+from linepredict.models.network import Formula, Network
 
-# The outputs of a predictor: log L(Halpha), log [NII]/Halpha, the natural logarithms of their
-# scatter for noiseless inputs, and a shift of log [NII]/Halpha at each class boundary, which
-# allows for residuals that are skewed there.
-HALPHA, RATIO, HALPHA_SCATTER, RATIO_SCATTER = range(4)
-SHIFTS = {"stasinska2006": 4, "kauffmann2003": 5, "kewley2001": 6}
-OUTPUTS = 4 + len(SHIFTS)
+# The outputs of a predictor: log L(Halpha), log [NII]/Halpha, and the natural logarithms of their
+# scatter for noiseless inputs. Only models of format 1 use the last three.
+HALPHA, RATIO, SCATTERS, OUTPUTS = 0, 1, slice(2, 4), 7
 
 #: Beside [OIII]/Hbeta, a class needs one of these to tell an AGN from a metal-poor dwarf.
 HOST_PROPERTIES = frozenset({"log_stellar_mass", "log_fibre_mass", "g_r", "dn4000", "ew_hbeta"})
+#: An undetected [OIII] is faint if its 2 sigma limit is less than this far above Hbeta.
+_FAINT_DEX = 0.2
 #: No calibration is better than 0.015 dex, whatever a network says in an empty corner.
 LOG_SCATTER_LIMITS = (-4.2, 0.0)
 #: In dex, what galaxies can have of Halpha/Hbeta and of [NII]/Halpha.
 DECREMENT_LIMITS, LARGEST_RATIO = (math.log10(2.65), math.log10(9.9)), 0.45
-
-Kind = Literal["lines", "classes", "decrement"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +32,7 @@ class Predictor:
     in the place of Halpha.
     """
 
-    kind: Kind
+    kind: Literal["lines", "classes", "decrement"]
     sample: str
     run: int
     inputs: tuple[str, ...]
@@ -59,107 +54,68 @@ class Predictor:
     #: A logistic regression for Seyfert rather than LINER: a weight for each input, and a constant.
     seyfert: np.ndarray | None = None
 
-    @property
-    def classifies(self) -> bool:
-        """Whether the predicted ratio is good enough to place a galaxy in the BPT diagram."""
-        has_hbeta = "hbeta" in self.inputs or self.kind == "classes"
-        return has_hbeta and not HOST_PROPERTIES.isdisjoint(self.inputs)
+    def serves(self, run: int | None) -> bool:
+        """Whether it predicts lines for this run, or with None for whichever run suits a row."""
+        # Mass alone encodes the SDSS flux limit, and gives lines to a galaxy that has none.
+        fits = self.run != 1 if run is None else self.run == run and not self.extended
+        return fits and self.kind == "lines"
 
-    def stack(self, galaxies: Galaxies, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+    def stack(self, galaxies: Galaxies, rows: Any = slice(None)) -> np.ndarray:
         return np.stack([galaxies.get(name)[rows] for name in self.inputs])
 
-    def outputs(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def __call__(self, galaxies: Galaxies, rows: Any = slice(None)) -> tuple[np.ndarray, list]:
+        """The outputs; and var(Halpha), var(ratio) and their covariance."""
+        x = self.stack(galaxies, rows)
+        outputs, slopes = self._outputs(x)
+        logs = outputs[SCATTERS] if self.networks else self.offsets[SCATTERS]
+        halpha, ratio = np.exp(logs.clip(*LOG_SCATTER_LIMITS))
+        hbeta = x[self.inputs.index("hbeta")] if "hbeta" in self.inputs else 0
+        growth = 1 + np.maximum(hbeta - self.brightest, 0) ** 2
+        totals = [growth * s for s in (halpha**2, ratio**2, self.correlation * halpha * ratio)]
+
+        by_input = dict(zip(self.inputs, slopes.swapaxes(0, 1), strict=True))
+        if {"hbeta", "ew_hbeta"} <= by_input.keys():
+            # An EW and its line's flux are one measurement.
+            by_input["hbeta"] += by_input.pop("ew_hbeta")
+        for name, (of_halpha, of_ratio) in by_input.items():
+            own = galaxies.variances[name][rows] if name in galaxies.variances else np.nan
+            variance = np.where(np.isnan(own), self.typical_variances.get(name, 0), own)
+            for i, product in enumerate((of_halpha**2, of_ratio**2, of_halpha * of_ratio)):
+                totals[i] += product * variance
+        return outputs, totals
+
+    def _outputs(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The outputs (without networks, only the first two), and the slopes of those two."""
+        outputs = np.zeros((OUTPUTS if self.networks else 2, x.shape[1]))
         slopes = np.zeros((2, *x.shape))
-        outputs = np.empty((OUTPUTS if self.networks else 2, x.shape[1]))
-        outputs[:] = self.offsets[: len(outputs), None]
         for i, formula in enumerate(self.formulae):
-            used = self._places(formula.inputs)
-            value, slopes[i, used] = formula(x[used])
-            outputs[i] += value
-            if i == HALPHA and len(self.formulae) > 1:
-                outputs[RATIO] -= value
+            used = list(map(self.inputs.index, formula.inputs))
+            outputs[i], slopes[i, used] = formula(x[used])
         if len(self.formulae) > 1:
+            # The second formula gives [NII] itself.
+            outputs[RATIO] -= outputs[HALPHA]
             slopes[RATIO] -= slopes[HALPHA]
         for network in self.networks:
-            used = self._places(network.inputs)
+            used = list(map(self.inputs.index, network.inputs))
             correction, slope = network(x[used])
             outputs += correction
             slopes[:, used] += slope
-        return outputs, slopes
+        return outputs + self.offsets[: len(outputs), None], slopes
 
-    def noise(
-        self, slopes: np.ndarray, galaxies: Galaxies, rows: np.ndarray | slice = slice(None)
-    ) -> np.ndarray:
-        """What the inputs' errors add to var(Halpha), var(ratio) and their covariance."""
-        noise = np.zeros((3, slopes.shape[-1]))
-        # An EW and its line's flux are one measurement.
-        shared = {"hbeta", "ew_hbeta"} <= set(self.inputs)
-        for i, name in enumerate(self.inputs):
-            slope = slopes[:, i]
-            if shared and name == "ew_hbeta":
-                continue
-            if shared and name == "hbeta":
-                slope = slope + slopes[:, self.inputs.index("ew_hbeta")]
-            variance: np.ndarray | float = self.typical_variances.get(name, 0.0)
-            if name in galaxies.variances:
-                own = galaxies.variances[name][rows]
-                unknown = np.isnan(own)
-                variance = np.where(unknown, variance, own) if unknown.any() else own
-            weighted = slope * variance
-            noise[2] += weighted[HALPHA] * slope[RATIO]
-            weighted *= slope
-            noise[:2] += weighted
-        return noise
 
-    def covariance(self, x: np.ndarray, outputs: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """var(Halpha), var(ratio) and their covariance, of scatter and ``noise`` together."""
-        logs = slice(HALPHA_SCATTER, RATIO_SCATTER + 1)
-        if self.networks:
-            scatter = np.exp(outputs[logs].clip(*LOG_SCATTER_LIMITS))
-        else:
-            scatter = np.exp(self.offsets[logs, None])
-        growth: np.ndarray | float = 1.0
-        if "hbeta" in self.inputs:
-            growth = 1 + np.maximum(x[self.inputs.index("hbeta")] - self.brightest, 0) ** 2
-        grown = scatter * growth
-        total = np.empty_like(noise)
-        np.multiply(grown, scatter, out=total[:2])
-        np.multiply(grown[0], self.correlation * scatter[1], out=total[2])
-        total += noise
-        return total
-
-    def log_odds(
-        self, outputs: np.ndarray, error: np.ndarray, y: np.ndarray, boundary: str
-    ) -> np.ndarray:
-        """The log odds that a galaxy with log [OIII]/Hbeta = y lies to the right of a boundary."""
-        distance = outputs[RATIO] + outputs[SHIFTS[boundary]] - crossing(boundary, y)
-        return distance * (LOGISTIC_WIDTH / error)
-
-    def probabilities(
-        self, x: np.ndarray, outputs: np.ndarray, variance: np.ndarray, scheme: str
-    ) -> np.ndarray:
-        """Of SF, composite and AGN, and of Seyfert given an AGN."""
-        y, error = self.excitation(x), np.sqrt(variance)
-        odds = np.empty((3, len(y)), np.float32)
-        odds[1] = self.log_odds(outputs, error, y, "kewley2001")
-        odds[0] = np.maximum(self.log_odds(outputs, error, y, scheme), odds[1])
-        odds[2] = np.nan if self.seyfert is None else self.seyfert[:-1] @ x + self.seyfert[-1]
-        result = np.empty((4, len(y)))
-        result[1:] = 1 / (1 + np.exp(-odds))
-        result[0] = 1 - result[1]
-        result[1] -= result[2]
-        return result
-
-    def excitation(self, x: np.ndarray) -> np.ndarray:
-        """log [OIII]/Hbeta."""
-        prefix = "ew_" if self.kind == "classes" else ""
-        return x[self.inputs.index(prefix + "oiii5007")] - x[self.inputs.index(prefix + "hbeta")]
-
-    def _places(self, inputs: tuple[str, ...]) -> slice | list[int]:
-        if inputs == self.inputs[: len(inputs)]:
-            return slice(len(inputs))
-        return [self.inputs.index(name) for name in inputs]
+def share_out(
+    predictors: list[Predictor], galaxies: Galaxies, waiting: np.ndarray
+) -> Iterator[tuple[Predictor, np.ndarray]]:
+    """Hand each waiting row to the first predictor whose inputs it has."""
+    for predictor in predictors:
+        rows = waiting & galaxies.have(predictor.inputs)
+        if predictor.faint_oiii:
+            flux, error = (a.get("oiii5007", np.nan) for a in (galaxies.linear, galaxies.errors))
+            rows &= np.log10(np.maximum(flux, 0) + 2 * error) < galaxies.get("hbeta") + _FAINT_DEX
+            rows &= galaxies.undetected.get("oiii5007", False)
+        if rows.any():
+            yield predictor, np.flatnonzero(rows)
+            waiting = waiting & ~rows
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,5 @@
 """Class probabilities from a galaxy's estimated place in the BPT diagram, and its errors."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from linepredict.core.classes import UNCLASSIFIED
@@ -17,20 +15,14 @@ LEAST_ERROR = 0.01
 _PLAUSIBLE = 0.25
 
 
-def class_probabilities(
-    found: Moments,
-    scheme: str,
-    redshift: np.ndarray | float,
-    odds: Mapping[str, float] | None = None,
-) -> np.ndarray:
-    """Of SF, composite and AGN. ``odds`` are added to the log odds of being beyond a boundary."""
+def class_probabilities(found: Moments, scheme: str, redshift: np.ndarray | float) -> np.ndarray:
+    """Of SF, composite and AGN."""
     x, y = (values.astype(np.float32, copy=False) for values in (found.ratio, found.excitation))
     beyond = []
     for boundary in bpt.SCHEMES[scheme]:
         distance, by_x, by_y = bpt.distance(boundary, x, y, redshift)
         variance = found.variance(ratio=by_x, excitation=by_y) + LEAST_ERROR**2
-        against = -LOGISTIC_WIDTH * distance / np.sqrt(variance) - (odds or {}).get(boundary, 0.0)
-        chance = 1 / (1 + np.exp(against))
+        chance = 1 / (1 + np.exp(-LOGISTIC_WIDTH * distance / np.sqrt(variance)))
         beyond.append(found.average(chance) if isinstance(found, Mixture) else chance)
     # The boundaries cross, and what lies beyond the second is an AGN.
     not_sf, agn = np.minimum([np.maximum(*beyond), beyond[1]], 1, dtype=float)

@@ -9,11 +9,11 @@ from linepredict.core.estimates import Estimates
 from linepredict.core.galaxies import Galaxies
 from linepredict.flags import Flag, mark
 from linepredict.models.evidence import RED, weigh
+from linepredict.models.inputs import LOG_UNIT, Observed, measured, observe
 from linepredict.models.mixture import Mixture
-from linepredict.models.observed import LOG_UNIT, Observed, measured, observe
 from linepredict.models.options import ModelOptions
 from linepredict.models.probabilities import class_probabilities
-from linepredict.models.scores import FAR, pulls, red_measurements, red_predictions
+from linepredict.models.scores import FAR, pulls, red_prediction
 from linepredict.physics.bpt import classify
 from linepredict.physics.measured import measured_classes
 
@@ -75,10 +75,10 @@ def contradictions(found: Estimates, galaxies: Galaxies, scheme: str) -> np.ndar
     """The rows whose measured lines, or their class, are far from a prediction without them."""
     true, said = measured_classes(galaxies, scheme), found.classes
     far = (true == AGN) & ((said == SF) | (said == UNCLASSIFIED)) | (true == SF) & (said == AGN)
-    lines = {name: measured(galaxies, name) for name in RED_LINES if name in galaxies.linear}
-    lines["nii_halpha"] = red_measurements(galaxies)["nii_halpha"]
-    for name, (predicted, error) in red_predictions(found).items():
-        if name in lines:
-            far |= np.abs(pulls(lines[name], predicted, np.maximum(error, _LEAST_ERROR))) > FAR
-            far |= galaxies.have([name]) & np.isnan(lines[name].value)  # It is absurdly bright.
+    lines = {name: measured(galaxies, name) for name in RED_LINES}
+    lines["nii_halpha"] = lines["nii6584"].over(lines["halpha"]).without(~galaxies.have(["halpha"]))
+    for name, line in lines.items():
+        predicted, error = red_prediction(found, name)
+        far |= np.abs(pulls(line, predicted, np.maximum(error, _LEAST_ERROR))) > FAR
+        far |= galaxies.have([name]) & np.isnan(line.value)  # It is absurdly bright.
     return far & (found.run > 0)

@@ -3,9 +3,9 @@
 import numpy as np
 
 from linepredict.core.arrays import LOG10_E
-from linepredict.core.estimates import Estimates
-from linepredict.core.galaxies import Galaxies
-from linepredict.models.observed import LOG_UNIT, Measured, measured
+from linepredict.core.estimates import Moments
+from linepredict.models.evidence import RED, Line
+from linepredict.models.inputs import LOG_UNIT, Measured
 
 #: The share of a Gaussian within one sigma, and the number of sigma that is far off.
 ONE_SIGMA, FAR = 0.683, 3.0
@@ -26,31 +26,11 @@ def pulls(line: Measured, predicted: np.ndarray, error: np.ndarray) -> np.ndarra
     return (predicted - seen) / width
 
 
-def red_measurements(galaxies: Galaxies) -> dict[str, Measured]:
-    """Halpha, [NII] and their ratio where Halpha is detected, whether [NII] is or not."""
-    halpha, nii = red_line(galaxies, "halpha"), red_line(galaxies, "nii6584")
-    known = np.where(galaxies.have(["halpha"]) & np.isfinite(nii.value), 1, np.float32("nan"))
-    halpha, nii = halpha.times(known), nii.times(known)
-    ratio = nii.value / halpha.value
-    error = np.hypot(nii.error, ratio * halpha.error) / halpha.value
-    return {"halpha": halpha, "nii6584": nii, "nii_halpha": Measured(ratio, error)}
-
-
-def red_line(galaxies: Galaxies, name: str) -> Measured:
-    """A line with its error, or NaN if the table has no column for it."""
-    if name not in galaxies.linear:
-        return Measured(*np.full((2, len(galaxies)), np.nan))
-    return measured(galaxies, name)
-
-
-def red_predictions(found: Estimates) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """The logarithms of the `red_measurements`, and their errors."""
-    halpha = found.halpha - LOG_UNIT
-    return {
-        "halpha": (halpha, found.error(halpha=1)),
-        "nii6584": (halpha + found.ratio, found.error(halpha=1, ratio=1)),
-        "nii_halpha": (found.ratio, found.error(ratio=1)),
-    }
+def red_prediction(found: Moments, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The logarithm of a red line, in the unit of `Measured`, or of a ratio; and its error."""
+    line = Line({"ratio": 1}) if name == "nii_halpha" else RED[name]
+    value, slopes = line.at(found.means | {"halpha": found.halpha - LOG_UNIT})
+    return value, found.error(**slopes)
 
 
 def confusion(true: np.ndarray, predicted: np.ndarray, classes: int = 3) -> np.ndarray:

@@ -38,8 +38,8 @@ def screen(
             mark(flags, Flag.TOO_DISTANT, galaxies.area > most)
         elif all(part in values for part in parts):
             value = galaxies.get(name)
-            if drop:
-                linear |= _without_absurd_limits(galaxies, parts, lowest, highest)
+            for part in galaxies.undetected.keys() & parts & galaxies.errors.keys() if drop else ():
+                linear[part] = _without_absurd_limits(galaxies, part, parts, lowest, highest)
             unusual = (value < low) | (value > high)
             if not unusual.any():
                 continue
@@ -59,19 +59,13 @@ def screen(
 
 
 def _without_absurd_limits(
-    galaxies: Galaxies, parts: list[str], lowest: float, highest: float
-) -> dict[str, np.ndarray]:
+    galaxies: Galaxies, name: str, parts: list[str], lowest: float, highest: float
+) -> np.ndarray:
     """An undetected line was not really measured if no galaxy could hide within its error."""
-    cleaned = {}
-    for name in galaxies.errors.keys() & galaxies.undetected.keys() & set(parts):
-        rows = np.flatnonzero(galaxies.undetected[name])
-        flux, error = galaxies.linear[name][rows], galaxies.errors[name][rows]
-        limit = np.log10(np.abs(flux) + _LIMIT_SIGMA * error)
-        if name == parts[0]:
-            absurd = limit - sum(galaxies.values[part][rows] for part in parts[1:]) < lowest
-        else:
-            absurd = galaxies.values[parts[0]][rows] - limit > highest
-        if absurd.any():
-            cleaned[name] = galaxies.linear[name].copy()
-            cleaned[name][rows[absurd]] = np.nan
-    return cleaned
+    fluxes, rows = galaxies.linear[name], np.flatnonzero(galaxies.undetected[name])
+    limit = np.log10(np.abs(fluxes[rows]) + _LIMIT_SIGMA * galaxies.errors[name][rows])
+    top, *bottom = (limit if part == name else galaxies.values[part][rows] for part in parts)
+    absurd = rows[top - sum(bottom) < lowest if name == parts[0] else top - limit > highest]
+    if absurd.size:
+        (fluxes := fluxes.copy())[absurd] = np.nan
+    return fluxes

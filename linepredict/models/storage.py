@@ -2,29 +2,22 @@
 
 import json
 import re
-from dataclasses import fields, is_dataclass
-from functools import cache
+from dataclasses import is_dataclass
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
+from linepredict.models.zero_points import TERMS
+
 
 def to_json(document: Any) -> str:
-    text = json.dumps(document, default=_plain, indent=1, allow_nan=False)
+    def plain(value: Any) -> Any:
+        return vars(value) if is_dataclass(value) else value.tolist()
+
+    text = json.dumps(document, default=plain, indent=1, allow_nan=False)
     # A list of numbers stays on one line, so that a matrix looks like one.
     return re.sub(r"\[[-+\d.e,\s]+\]", lambda row: "".join(row[0].split()), text) + "\n"
-
-
-def _plain(value: Any) -> Any:
-    if is_dataclass(value):
-        return {name: getattr(value, name) for name in value.__dataclass_fields__}
-    return value.tolist()
-
-
-@cache
-def _fields(cls: Any) -> dict[str, Any]:
-    return {field.name: field.type for field in fields(cls)}
 
 
 def build(kind: Any, value: Any) -> Any:
@@ -44,7 +37,7 @@ def build(kind: Any, value: Any) -> Any:
             raise ValueError("a number is not finite")
         return float(numbers) if kind is float else numbers
     if isinstance(kind, type) and is_dataclass(kind):
-        return kind(**{name: build(_fields(kind)[name], item) for name, item in value.items()})
+        return kind(**{n: build(kind.__annotations__[n], item) for n, item in value.items()})
     return value if kind is Any else kind(value)
 
 
@@ -60,13 +53,11 @@ def migrated(model: dict[str, Any], version: int) -> dict[str, Any]:
         *("log_stellar_mass", "dn4000", "g_r"),
     )
     network = model["network"]
-    readout = np.delete(network["readout"], range(20, 26), axis=1)
+    linear = np.pad(network.pop("bypass"), [(0, 0), (0, 22)])
+    readout = np.delete(np.vstack([linear, network["readout"]]), range(20, 26), axis=1)
     network["readout"] = np.insert(readout, [5, 10, *[20] * 6], 0, axis=1)
-    network["bypass"] = np.insert(network["bypass"], 5, 0, axis=1)
-    network |= {"inputs": inputs, "activation": "tanh"}
-    new_terms = (
-        *("agn_ratio", "agn_odds", "agn_odds_slope", "agn_odds_without_mass"),
-        "ratio_by_brightness_without_mass",
-    )
-    model["zero_points"]["evolution"] |= dict.fromkeys(new_terms, (0, 0, 0))
+    owners = [["constant"] * size for size in np.shape(network["second"])]
+    network |= {"inputs": inputs, "activation": "tanh", "owners": owners}
+    terms = model["zero_points"]["evolution"]
+    terms |= {name: (0, 0, 0) for name in TERMS if "agn" in name or "brightness_without" in name}
     return model

@@ -5,14 +5,14 @@ taken back. So the offsets hold for every set of inputs, and also move the prior
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from linepredict.models.features import SPREADS
+from linepredict.models.inputs import Measured, Observed
 from linepredict.models.mixture import Mixture
-from linepredict.models.observed import Measured, Observed
 
 #: What shifts, in dex. ``brightness`` moves every line, and ``widths`` every EW; ``mass`` is the
 #: galaxy's less its analogue's; a ``slope`` is per dex of mass; a ``variance`` widens the errors.
@@ -33,6 +33,8 @@ _NEAREST = 0.005
 _EARLY, _MIDDLE = 0.2, 0.57
 #: In log Msun, and for an analogue in the network's units.
 _PIVOT_MASS, _PIVOT_BRIGHTNESS = 10.0, -0.8
+#: The quantities that have offsets and errors of their own.
+_CALIBRATED = ("halpha", "ratio")
 _HIGH_IONISATION = ("oiii5007", "neiii3869")
 
 Shifts = dict[str, Any]
@@ -54,13 +56,10 @@ class ZeroPoints:
     offsets: tuple[float, ...] = (0.0, 0.0)
     #: Factors on the errors of the two.
     error_scales: tuple[float, ...] = (1.0, 1.0)
-    #: Added to the log odds of lying beyond each boundary, where the residuals are skewed.
-    odds: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         sizes = {name: len(weights) for name, weights in self.evolution.items()}
-        pairs = len(self.offsets) == len(self.error_scales) == 2
-        if sizes != dict.fromkeys(TERMS, 3) or not pairs:
+        if sizes != dict.fromkeys(TERMS, 3) or {len(self.offsets), len(self.error_scales)} != {2}:
             raise ValueError("the zero points are incomplete")
 
     def shifts(self, observed: Observed, redshift: np.ndarray) -> Shifts:
@@ -68,24 +67,24 @@ class ZeroPoints:
         if not (redshift > NEARBY).any():
             return {}
         basis = redshift_basis(redshift)
-        shifts: Shifts = {
-            name: sum((w * f for w, f in zip(weights, basis, strict=True) if w), np.float32(0))
-            for name, weights in self.evolution.items()
-        }
+        weights = np.array(list(self.evolution.values()), np.float32)
+        shifts = dict(zip(self.evolution, np.einsum("tb,bn->tn", weights, basis), strict=True))
         mass = observed["log_stellar_mass"].value if "log_stellar_mass" in observed else np.nan
         # The slopes level off beyond the masses that they were fitted to.
         tilt, absent = np.tanh(mass - _PIVOT_MASS, dtype=np.float32), np.isnan(mass)
         if absent.any():
             tilt = np.where(absent, 0, tilt)
             for name in "ratio", "ratio_by_brightness", "agn_odds":
-                shifts[name] = shifts[name] + absent * shifts[f"{name}_without_mass"]
+                shifts[name] += absent * shifts[f"{name}_without_mass"]
         for name in "brightness", "decrement", "ratio", "agn_odds":
-            shifts[name] = shifts[name] + shifts[f"{name}_slope"] * tilt
+            shifts[name] += shifts[f"{name}_slope"] * tilt
         return shifts | {"early": basis[0]}
 
     def calibrated(self, mixture: Mixture) -> Mixture:
         """Bring the answer from the blue lines to the survey's own offsets and scatter."""
-        centres, factors = {}, dict(zip(("halpha", "ratio"), self.error_scales, strict=True))
+        if (self.offsets, self.error_scales) == ((0, 0), (1, 1)):
+            return mixture
+        centres, factors = {}, dict(zip(_CALIBRATED, self.error_scales, strict=True))
         for (name, factor), offset in zip(factors.items(), self.offsets, strict=True):
             mean = mixture.average(mixture.means[name])
             centres[name] = factor * mixture.means[name] + (offset + (1 - factor) * mean)
@@ -110,9 +109,7 @@ def evolved(mixture: Mixture, shifts: Shifts) -> Mixture:
         "ratio": np.where(is_agn, shifts["agn_ratio"], shifts["ratio"] + tilt),
         "excitation": shifts["excitation"],
     }
-    wider = {
-        (n, n): mixture.covariance(n, n) + shifts[f"{n}_variance"] for n in ("halpha", "ratio")
-    }
+    wider = {(n, n): mixture.covariances[n, n] + shifts[f"{n}_variance"] for n in _CALIBRATED}
     log_weights = mixture.log_weights + is_agn * shifts["agn_odds"]
     mixture = replace(mixture, covariances=mixture.covariances | wider, log_weights=log_weights)
     return mixture.moved(steps)

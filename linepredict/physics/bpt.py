@@ -46,21 +46,22 @@ def height(boundary: str, x: np.ndarray, redshift: Any = 0.0) -> np.ndarray:
 
 
 def distance(
-    boundary: str, x: np.ndarray, y: np.ndarray, redshift: Any = 0.0
+    boundary: str, x: np.ndarray, y: np.ndarray, redshift: Any = 0.0, xp: Any = np
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """How far a galaxy lies on a boundary's AGN side, and the slopes of that with x and y.
 
     It is measured along the diagonal, which crosses the flat and the steep end equally well.
+    Training passes JAX's numpy as ``xp``.
     """
     along = y - x
     if boundary in _HYPERBOLAE:
         pole, top = _asymptotes(boundary, redshift)
         along = along - (top - pole)
-        bend = np.sqrt(along * along + 4 * _CURVATURE)
+        bend = xp.sqrt(along * along + 4 * _CURVATURE)
         edge, slope = pole + top - bend, -along / bend
     else:
         grid, edges, slopes = _stasinska_turned()
-        edge, slope = (np.interp(along, grid, f).astype(x.dtype) for f in (edges, slopes))
+        edge, slope = (xp.interp(along, grid, f).astype(x.dtype) for f in (edges, slopes))
     return x + y - edge, 1 + slope, 1 - slope
 
 
@@ -117,18 +118,3 @@ def classify_agn(ratio: np.ndarray, y: np.ndarray, line: str) -> np.ndarray:
     slope, intercept = SEYFERT_LINES[line]
     height = y - slope * ratio - intercept
     return np.where(np.isnan(height), 2, height <= 0).astype(np.int8)
-
-
-_LOWEST, _HIGHEST, _STEP = -2.5, 1.5, 2e-4
-
-
-@cache
-def _crossings(boundary: str) -> np.ndarray:
-    x = np.linspace(0.46, -4, 9000)
-    return np.interp(np.arange(_LOWEST, _HIGHEST + 2 * _STEP, _STEP), height(boundary, x), x)
-
-
-def crossing(boundary: str, y: np.ndarray) -> np.ndarray:
-    """The log [NII]/Halpha at which a boundary has the height y, or -4 if it is never so high."""
-    steps = (np.fmax(np.fmin(y, _HIGHEST), _LOWEST) - (_LOWEST - _STEP / 2)) * (1 / _STEP)
-    return _crossings(boundary).take(steps.astype(np.intp))

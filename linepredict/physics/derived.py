@@ -1,6 +1,6 @@
 """The columns that ``derive`` adds. All follow from the row's own estimated lines."""
 
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
@@ -26,50 +26,31 @@ _STEP = 1e-4
 Columns = dict[str, np.ndarray]
 
 
-class DeriveOptions(Protocol):
-    """The part of a prediction's options that is needed here."""
-
-    @property
-    def derive(self) -> tuple[str, ...]: ...
-    @property
-    def scheme(self) -> str: ...
-    @property
-    def imf(self) -> str: ...
-    @property
-    def mex_offset(self) -> float: ...
-    @property
-    def curve(self) -> Curve: ...
-
-
-def derive(
-    galaxies: Galaxies, found: Estimates, scale: np.ndarray | float, options: DeriveOptions
-) -> Columns:
+def derive(galaxies: Galaxies, found: Estimates, scale: Any, options: Any) -> Columns:
     """``scale`` takes a luminosity from the paper's cosmology and the aperture to the user's."""
     wanted, flags = set(options.derive), found.flags.copy()
-    columns = {"pred_flags": flags} | (
-        _classes(galaxies, found, options) if "classes" in wanted else {}
-    )
+    columns = {"pred_flags": flags}
+    if "classes" in wanted:
+        columns |= _classes(galaxies, found, options)
     if wanted <= {"classes"}:
         return columns
     curve = options.curve
     ebv = curve.excess(found.decrement)
     mark(flags, Flag.NO_DUST, ebv == 0)
-    halpha, halpha_error = dereddened_halpha(found, curve)
     if "dust" in wanted:
-        nii = found.halpha + found.ratio + curve.loss("nii6584", ebv)
-        of_nii = curve.loss("nii6584", curve.slope)
-        nii_error = found.error(halpha=1 + of_nii, hbeta=-of_nii, ratio=1)
         columns |= _with_error("pred_ebv", ebv, curve.slope * found.error(halpha=1, hbeta=-1))
-        for line, value, error in ("halpha", halpha, halpha_error), ("nii6584", nii, nii_error):
+        for line in "halpha", "nii6584":
+            value, error = dereddened(found, curve, line)
             columns[f"pred_{line}_lum_dered"] = 10**value * scale
             columns[f"pred_{line}_dered_err_dex"] = error + 0 * value
     if wanted & {"sfr", "metallicity"}:
         mark(flags, Flag.AGN, found.classes == AGN)
         mark(flags, Flag.COMPOSITE, found.classes == COMPOSITE)
     if "sfr" in wanted:
+        halpha, error = dereddened(found, curve, "halpha")
         sfr = 10 ** (halpha - LOG_HALPHA_PER_SFR - TO_KROUPA[options.imf]) * scale
         sfr[found.classes == AGN] = np.nan
-        columns |= _with_error("pred_sfr", sfr, halpha_error, "_err_dex")
+        columns |= _with_error("pred_sfr", sfr, error, "_err_dex")
     if "metallicity" in wanted:
         metallicities = _metallicities(found, curve)
         none = np.all(np.isnan(list(metallicities.values())), axis=0)
@@ -78,25 +59,24 @@ def derive(
     return columns
 
 
-def dereddened_halpha(found: Estimates, curve: Curve) -> tuple[np.ndarray, np.ndarray]:
-    """Its logarithm and error. An error in Halpha counts twice: in the line, and in the dust."""
-    gain = curve.loss("halpha", curve.slope)
-    halpha = found.halpha + curve.loss("halpha", curve.excess(found.decrement))
-    return halpha, found.error(halpha=1 + gain, hbeta=-gain)
+def dereddened(found: Estimates, curve: Curve, line: str) -> tuple[np.ndarray, np.ndarray]:
+    """A red line's logarithm and error. An error in Halpha counts in the line and in the dust."""
+    gain, is_nii = curve.loss(line, curve.slope), line == "nii6584"
+    value = found.halpha + curve.loss(line, curve.excess(found.decrement))
+    error = found.error(halpha=1 + gain, hbeta=-gain, ratio=is_nii)
+    return value + found.ratio if is_nii else value, error
 
 
 def _with_error(name: str, value: np.ndarray, error: np.ndarray, suffix: str = "_err") -> Columns:
     return {name: value, name + suffix: np.abs(error) + 0 * value}
 
 
-def _classes(galaxies: Galaxies, found: Estimates, options: DeriveOptions) -> Columns:
+def _classes(galaxies: Galaxies, found: Estimates, options: Any) -> Columns:
     measured = galaxies.ratio("oiii5007", "hbeta")
-    mass = np.where(
-        _has_class(found), galaxies.get("log_stellar_mass") - options.mex_offset, np.nan
-    )
+    mass = np.where(_has_class(found), galaxies.get("log_stellar_mass"), np.nan)
     agn_y = np.where(found.classes == AGN, found.excitation, np.nan)
     return {
-        "pred_mex_class": bpt.classify_mex(mass, measured),
+        "pred_mex_class": bpt.classify_mex(mass - options.mex_offset, measured),
         "pred_agn_class": bpt.classify_agn(found.ratio, agn_y, "nii"),
         "measured_bpt_class": measured_classes(galaxies, options.scheme),
     }
@@ -104,9 +84,8 @@ def _classes(galaxies: Galaxies, found: Estimates, options: DeriveOptions) -> Co
 
 def _has_class(found: Estimates) -> np.ndarray:
     """The rows with a class, or with the probabilities of each."""
-    if found.probabilities is None:
-        return found.classes != UNCLASSIFIED
-    return (found.classes != UNCLASSIFIED) | np.isfinite(found.probabilities[0])
+    has_odds = found.probabilities is not None and np.isfinite(found.probabilities[0])
+    return (found.classes != UNCLASSIFIED) | has_odds
 
 
 def _metallicities(found: Estimates, curve: Curve) -> Columns:
@@ -132,19 +111,15 @@ def _kk04(found: Estimates, ratio: np.ndarray, curve: Curve) -> tuple[np.ndarray
     """The value, and an error that includes the chance of the wrong branch."""
     ebv = curve.excess(found.decrement)
     # What each line loses to dust beside Hbeta, for E(B-V) = 1.
-    extra = {
-        name: curve.loss(name, 1) - curve.loss("hbeta", 1)
-        for name in ("oiii5007", "oii", "nii6584")
-    }
+    extra = {name: curve.loss(name, 1) - curve.loss("hbeta", 1) for name in curve.k}
     oiii, oii = found.excitation + extra["oiii5007"] * ebv, found.means["oii"] + extra["oii"] * ebv
     n2o2 = ratio + found.decrement + extra["nii6584"] * ebv - oii
 
-    def value(oiii: np.ndarray, oii: np.ndarray) -> np.ndarray:
-        return abundance.kk04_on_branch(abundance.kk04_branches(oiii, oii), n2o2)
-
-    low, high = abundance.kk04_branches(oiii, oii)
-    z = abundance.kk04_on_branch((low, high), n2o2)
-    by_oiii, by_oii = (z - value(oiii - _STEP, oii)) / _STEP, (z - value(oiii, oii - _STEP)) / _STEP
+    # The branches for the lines as they are, and with each in turn a little fainter.
+    steps = _STEP * np.eye(3)[1:, :, None]
+    low, high = abundance.kk04_branches(oiii - steps[0], oii - steps[1])
+    z, *nudged = abundance.kk04_on_branch((low, high), n2o2)
+    by_oiii, by_oii = (z - nudged) / _STEP
     by_dust = (by_oiii * extra["oiii5007"] + by_oii * extra["oii"]) * curve.slope
     variance = found.variance(excitation=by_oiii, oii=by_oii, halpha=by_dust, hbeta=-by_dust)
     by_dust = 1 + (extra["nii6584"] - extra["oii"]) * curve.slope
@@ -152,4 +127,4 @@ def _kk04(found: Estimates, ratio: np.ndarray, curve: Curve) -> tuple[np.ndarray
     from scipy.special import ndtr
 
     wrong = ndtr(-np.abs(n2o2 - abundance.UPPER_BRANCH) / of_n2o2)
-    return z, np.sqrt(variance + wrong * (high - low) ** 2)
+    return z, np.sqrt(variance + wrong * (high[0] - low[0]) ** 2)

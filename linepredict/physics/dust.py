@@ -50,11 +50,8 @@ class Curve:
     """A dust curve at the wavelengths of our lines."""
 
     def __init__(self, curve: Any = "CCM89", rv: float | None = None) -> None:
-        self.label: str
         wavelengths = np.array(list(WAVELENGTHS.values()))
-        if isinstance(curve, Curve):
-            self.label, k = curve.label, np.array(list(curve.k.values()))
-        elif isinstance(curve, str) and curve.lower() == "calzetti":
+        if isinstance(curve, str) and curve.lower() == "calzetti":
             self.label, k = f"Calzetti(Rv={_CALZETTI_RV})", calzetti(wavelengths)
         else:
             self.label, k = _extinction(curve, rv, wavelengths)

@@ -9,7 +9,7 @@ from astropy.table import Column, MaskedColumn, QTable, Table
 from astropy.utils.masked import Masked
 
 from linepredict.core.units import parse_unit
-from linepredict.pipeline.job import output_columns
+from linepredict.pipeline.prediction import output_columns
 
 _MaskedQuantity = Masked(u.Quantity)
 

@@ -12,8 +12,8 @@ from linepredict.errors import InputError, suggestion
 from linepredict.inputs.gate import Gate
 from linepredict.inputs.plausibility import review, warn_of_faults, warn_of_implausible
 from linepredict.pipeline.attach import attach, for_qtable
-from linepredict.pipeline.job import Job, Watcher, output_columns
 from linepredict.pipeline.options import Options
+from linepredict.pipeline.prediction import Job, Watcher, output_columns
 from linepredict.pipeline.sources import as_table, with_keywords
 
 #: The options that may have a value for each row.

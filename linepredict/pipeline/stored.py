@@ -14,8 +14,8 @@ from linepredict.core.units import conversion, parse_unit
 from linepredict.errors import InputError, one_of
 from linepredict.physics.abundance import O3N2
 from linepredict.physics.dust import Curve
-from linepredict.pipeline.job import output_columns
 from linepredict.pipeline.options import Options
+from linepredict.pipeline.prediction import output_columns
 from linepredict.pipeline.recorded import meta_of, options_of
 from linepredict.pipeline.sources import as_table
 

@@ -12,44 +12,43 @@ from astropy.utils.exceptions import AstropyUserWarning
 
 from linepredict import __version__
 from linepredict.core.classes import SF
+from linepredict.core.estimates import Estimates
 from linepredict.core.galaxies import Galaxies
 from linepredict.errors import InputError, one_of
-from linepredict.inputs.advice import column_option
+from linepredict.inputs.layout import Layout
 from linepredict.models.by_network import run_inputs
 from linepredict.models.engine import Engine, estimate, joined
 from linepredict.models.model import Model
-from linepredict.models.predictor import DECREMENT_LIMITS
+from linepredict.models.predictor import DECREMENT_LIMITS, Predictor
 from linepredict.physics.measured import measured_classes
 from linepredict.pipeline.options import Options
 from linepredict.pipeline.sources import as_table
-from linepredict.training import default, te14
+from linepredict.training import te14
+from linepredict.training.adapting import adapt_network, fit_offsets
 from linepredict.training.classifiers import train_classifier
-from linepredict.training.comparison import brightness, compare
+from linepredict.training.comparison import Comparison, brightness, compare
 from linepredict.training.held_out import misfits, score_rows
-from linepredict.training.offsets import fit_offsets
 from linepredict.training.sample import (
+    HELD_OUT,
     RED,
     estimate_blind,
     read_sample,
     require_red_lines,
-    require_rows,
     sample_options,
     split_draws,
 )
 
-#: What each method can learn, its default first.
-_TARGETS = {
-    "default": ("lines",),
-    "offsets": ("lines",),
-    "te14": ("lines", "balmer_decrement"),
-    "quadratic": ("lines", "balmer_decrement"),
-    "tk18": ("classes", "seyfert"),
+#: What each method can learn, its default first; and the options that it takes.
+_METHODS = {
+    "default": (("lines",), ("run",)),
+    "offsets": (("lines",), ("run",)),
+    "te14": (("lines", "balmer_decrement"), ("run", "mass")),
+    "quadratic": (("lines", "balmer_decrement"), ("run", "mass")),
+    "tk18": (("classes", "seyfert"), ("inputs",)),
 }
 #: The galaxies that a network or formula needs beside those held out, and that offsets need in all.
 FEWEST_ROWS, FEWEST_FOR_OFFSETS = 150, 20
-#: The share of the galaxies that the default method holds out, and that TE14's do.
-HELD_OUT, _HELD_OUT_BY_TE14 = 0.25, 0.5
-_FOLDS = 4
+_HELD_OUT_BY_TE14, _FOLDS = 0.5, 4
 
 
 def train(
@@ -114,76 +113,66 @@ def train(
     >>> lp.predict(lp.simulate(5), model=model).meta["LPMODEL"]
     'trained'
     """
-    one_of("method", method, _TARGETS)
-    target = one_of(
-        f"target for method {method!r}", target or _TARGETS[method][0], _TARGETS[method]
-    )
-    _refuse_unused(method, run=run != "auto", mass=mass != "total", inputs=inputs is not None)
+    targets, takes = _METHODS[one_of("method", method, _METHODS)]
+    target = one_of(f"target for method {method!r}", target or targets[0], targets)
+    given = {"run": run != "auto", "mass": mass != "total", "inputs": inputs is not None}
+    if unused := [option for option in given if given[option] and option not in takes]:
+        raise InputError(f"The method {method!r} takes no {unused[0]}. Choose another method.")
     # The papers' methods keep the papers' scheme and range.
     start = "default" if method in ("default", "offsets") else "te14"
     options = sample_options(model=start, run=run, sample=sample, **table_options)
     table = as_table(source, hdu)
     layout = options.layout(table.columns)
-    draws = split_draws(table, layout, np.random.default_rng(seed))
+    if method == "tk18":
+        model = train_classifier(layout, options, inputs, target, seed, progress)
+    elif start == "default":
+        model = _adapted(layout, options, method, seed)
+    else:
+        predictor = te14.blank(target, options, one_of("mass", mass, ("total", "fibre")))
+        model = _like_te14(layout, options, predictor, method, seed, progress)
+
     provenance = {"method": method, "target": target, "sample": options.sample, "seed": seed}
     provenance |= {"scheme": options.scheme, "min_snr": options.min_snr, "version": __version__}
     provenance |= {"catalogue": layout.catalogue.title, "rows": len(table)}
     if isinstance(source, str | os.PathLike):
         provenance["file"] = Path(source).name
-    blank = Model(name or "trained", options.model.range, (), provenance)
-
-    if method == "tk18":
-        return train_classifier(blank, layout, options, inputs, target, draws, seed, progress)
-    if start == "default":
-        require_red_lines(layout, "Training", ("halpha",), ("halpha_nii",))
-        galaxies = read_sample(layout, options, RED)
-        model, rows = _adapt(galaxies, options, method, draws, seed)
-    else:
-        require_red_lines(layout, "Training", RED[: 2 if target == "lines" else 1])
-        predictor = te14.blank(target, options, one_of("mass", mass, ("total", "fibre")))
-        galaxies = read_sample(layout, options, predictor.inputs)
-        _require_inputs(predictor.run, predictor.inputs, galaxies)
-        usable = te14.usable(predictor, galaxies, options.scheme)
-        seen, unseen = (galaxies.take(usable & side) for side in _sides(draws, _HELD_OUT_BY_TE14))
-        require_rows(len(seen), FEWEST_ROWS, _described(options, predictor.inputs))
-        if method == "te14":
-            predictor = te14.fit_networks(predictor, seen, seed, progress)
-        else:
-            predictor = te14.fit_quadratic(predictor, seen)
-        model = replace(blank, predictors=(predictor,), range=_narrowed(blank.range, seen))
-        own = replace(options, run=predictor.run if predictor.kind == "lines" else None)
-        # The default model has no runs with the fibre mass, and takes the total.
-        inputs = [*predictor.inputs, *["log_stellar_mass"] * (predictor.kind == "lines")]
-        contenders = {
-            label: estimate(unseen, replace(own, model=contender), inputs)
-            for label, contender in {"trained": model, "default": "default"}.items()
-        }
-        rows = score_rows(contenders, unseen, options.scheme, predictor.run, predictor.inputs)
-    if start == "default" and (misfits(rows[0]) > misfits(rows[1])).all():
-        message = "On the held-out galaxies, the trained model is less accurate than the default."
-        warn(message, AstropyUserWarning, stacklevel=2)
-    return replace(model, name=blank.name, provenance=provenance | {"scores": rows})
+    return replace(model, name=name or "trained", provenance=provenance | model.provenance)
 
 
-def _sides(draws: np.ndarray, held_out: float) -> tuple[np.ndarray, np.ndarray]:
-    return draws >= held_out, draws < held_out
+def _like_te14(
+    layout: Layout, options: Options, blank: Predictor, method: str, seed: int, progress: bool
+) -> Model:
+    require_red_lines(layout, "Training", RED[: 2 if blank.kind == "lines" else 1])
+    galaxies = read_sample(layout, options, blank.inputs)
+    _require_inputs(blank.run, blank.inputs, galaxies, layout)
+    usable = galaxies.have([*blank.inputs, *te14.ANSWERS[blank.kind]]) & _belong(galaxies, options)
+    held_out = split_draws(layout, seed) < _HELD_OUT_BY_TE14
+    seen, unseen = galaxies.take(usable & ~held_out), galaxies.take(usable & held_out)
+    _require_rows(len(seen), FEWEST_ROWS, options, blank.inputs)
+    predictor = te14.fit(blank, seen, method, seed, progress)
+    model = Model("", _narrowed(options.model.range, seen), (predictor,))
+    options = replace(options, run=blank.run if blank.kind == "lines" else None)
+    # The default model has no runs with the fibre mass, and takes the total.
+    inputs = [*blank.inputs, *["log_stellar_mass"] * (blank.kind == "lines")]
+    found = [estimate(unseen, replace(options, model=m), inputs) for m in (model, "default")]
+    rows = score_rows(found, unseen, options.scheme, blank.run, blank.inputs)
+    return replace(model, provenance={"scores": rows})
 
 
-def _adapt(
-    galaxies: Galaxies, options: Options, method: str, draws: np.ndarray, seed: int
-) -> tuple[Model, list[dict[str, Any]]]:
-    """The default model for this survey, and its scores."""
+def _adapted(layout: Layout, options: Options, method: str, seed: int) -> Model:
+    require_red_lines(layout, "Training", ("halpha",), ("halpha_nii",))
+    galaxies = read_sample(layout, options, RED)
     if options.run:
-        _require_inputs(options.run, run_inputs()[options.run], galaxies)
-    usable = brightness(compare(estimate_blind(galaxies, options), galaxies)).observed
-    if options.sample == "star_forming":
-        usable &= measured_classes(galaxies, options.scheme) == SF
-    galaxies, draws = galaxies.take(usable), draws[usable]
+        _require_inputs(options.run, run_inputs()[options.run], galaxies, layout)
+    before = estimate_blind(galaxies, options)
+    compared = brightness(compare(before, galaxies))
+    usable = compared.observed & _belong(galaxies, options)
     read = Engine(options, galaxies.values.__contains__).method.inputs
     inputs = [name for name in galaxies.values if name in read and "halpha" not in name]
-    described = _described(options, inputs if options.run else ["a detected blue line"])
-    require_rows(len(galaxies), FEWEST_FOR_OFFSETS, described, held_out=False)
-    _require_physical(galaxies, options)
+    needs = inputs if options.run else ["a detected blue line"]
+    _require_rows(usable.sum(), FEWEST_FOR_OFFSETS, options, needs)
+    _require_physical(before, compared, usable & galaxies.have(["hbeta"]))
+    galaxies, draws = galaxies.take(usable), split_draws(layout, seed)[usable]
     if method == "offsets":
         model = fit_offsets(galaxies, options)
         reach = np.maximum(model.range["redshift"], [0, 0, *[galaxies.redshift().max()] * 2])
@@ -193,47 +182,49 @@ def _adapt(
         for fold in np.array_split(order, _FOLDS):
             others = fit_offsets(galaxies.take(np.setdiff1d(order, fold)), options)
             parts.append(estimate_blind(galaxies.take(fold), replace(options, model=others)))
-        found = joined(parts)
     else:
-        seen, unseen = map(galaxies.take, _sides(draws, HELD_OUT))
-        require_rows(len(seen), FEWEST_ROWS, described)
-        model = default.adapt_network(seen, options, seed)
+        seen, unseen = galaxies.take(draws >= HELD_OUT), galaxies.take(draws < HELD_OUT)
+        _require_rows(len(seen), FEWEST_ROWS, options, needs)
+        model = adapt_network(seen, options, seed)
         model = replace(model, range=_narrowed(model.range, seen))
-        found = estimate_blind(unseen, replace(options, model=model))
-    contenders = {"trained": found, "default": estimate_blind(unseen, options)}
-    return model, score_rows(contenders, unseen, options.scheme, options.run or "auto", inputs)
+        parts = [estimate_blind(unseen, replace(options, model=model))]
+    found = joined(parts), estimate_blind(unseen, options)
+    rows = score_rows(found, unseen, options.scheme, options.run or "auto", inputs)
+    if (misfits(rows[0]) > misfits(rows[1])).all():
+        message = "On the held-out galaxies, the trained model is less accurate than the default."
+        warn(message, AstropyUserWarning, stacklevel=3)
+    return replace(model, provenance={"scores": rows})
 
 
-def _require_physical(galaxies: Galaxies, options: Options) -> None:
-    galaxies = galaxies.take(galaxies.have(["hbeta"]))
-    if len(galaxies) < FEWEST_FOR_OFFSETS:
-        return
-    found = estimate_blind(galaxies, options)
-    offset, error = brightness(compare(found, galaxies)).offset()
-    if (decrement := np.median(found.decrement) - offset) + error < DECREMENT_LIMITS[0]:
+def _belong(galaxies: Galaxies, options: Options) -> np.ndarray:
+    return (measured_classes(galaxies, options.scheme) == SF) | (options.sample == "mixed")
+
+
+def _require_physical(found: Estimates, compared: Comparison, rows: np.ndarray) -> None:
+    if rows.sum() >= FEWEST_FOR_OFFSETS:
+        offset, error = compared.take(rows).offset()
+        if (decrement := np.median(found.decrement[rows]) - offset) + error < DECREMENT_LIMITS[0]:
+            raise InputError(
+                f"These galaxies have a median H-alpha/H-beta of {10**decrement:.2f}, but gas "
+                "without dust has 2.86, so a model trained on them would be unphysical. Bring the "
+                "red and the blue lines to one flux calibration and aperture."
+            )
+
+
+def _require_rows(found: int, needed: int, options: Options, inputs: Sequence[str]) -> None:
+    if found < needed:
+        kind = "star-forming galaxies" if options.sample == "star_forming" else "galaxies"
+        beside = " beside those that are held out" * (needed == FEWEST_ROWS)
         raise InputError(
-            f"These galaxies have a median H-alpha/H-beta of {10**decrement:.2f}, but gas without "
-            "dust has 2.86, so a model trained on them would be unphysical. Bring the red and the "
-            "blue lines to one flux calibration and aperture."
+            f"Too few rows: training needs {needed} {kind} with {', '.join(inputs)} and the red "
+            f"lines{beside}, but has {found}. Add galaxies, use fewer inputs, or lower min_snr "
+            "(--min-snr)." + " method='offsets' (--method offsets) needs only 20." * bool(beside)
         )
 
 
-def _refuse_unused(method: str, **given: bool) -> None:
-    used = {"te14": ("run", "mass"), "quadratic": ("run", "mass"), "tk18": ("inputs",)}
-    for option, is_given in given.items():
-        if is_given and option not in used.get(method, ("run",)):
-            raise InputError(f"The method {method!r} takes no {option}. Choose another method.")
-
-
-def _described(options: Options, inputs: Sequence[str]) -> str:
-    kind = "star-forming " if options.sample == "star_forming" else ""
-    return f"{kind}galaxies with {', '.join(inputs)} and the red lines"
-
-
-def _require_inputs(run: int, inputs: Sequence[str], galaxies: Galaxies) -> None:
-    for name in inputs:
-        if name not in galaxies.values:
-            raise InputError(f"Run {run} needs {name}. Pass {column_option(name)}.")
+def _require_inputs(run: int, inputs: Sequence[str], galaxies: Galaxies, layout: Layout) -> None:
+    if absent := [name for name in inputs if name not in galaxies.values]:
+        raise InputError(f"Run {run} needs {absent[0]}.{layout.hint(absent[0])}")
 
 
 def _narrowed(limits: dict[str, Any], galaxies: Galaxies) -> dict[str, Any]:

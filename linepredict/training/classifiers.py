@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import permutations
 from typing import Any
 
 import numpy as np
 from astropy.table import QTable
-from scipy.special import log_softmax, softmax
 
 from linepredict.core import names
 from linepredict.core.classes import AGN_CLASSES, CLASSES
@@ -24,11 +24,12 @@ from linepredict.models.predictor import Classifier
 from linepredict.physics.measured import measured_agn_classes, measured_classes
 from linepredict.pipeline.options import Options
 from linepredict.pipeline.sources import as_table
-from linepredict.training.optimise import Weights, average, descend, make_features
-from linepredict.training.sample import read_sample, require_red_lines, split_draws
+from linepredict.training.optimise import Weights, average, descend
+from linepredict.training.sample import HELD_OUT, read_sample, require_red_lines, split_draws
 
-NEURONS, STARTS, KEPT = 10, 25, 20
+STARTS, KEPT = 25, 20
 MOST_OF_A_CLASS, FEWEST_OF_A_CLASS = 5000, 20
+_USUAL_INPUTS = ("oiii5007/hbeta", "log_stellar_mass")
 _CLASSES = {"classes": tuple(CLASSES[:3].tolist()), "seyfert": tuple(AGN_CLASSES[:2].tolist())}
 
 
@@ -43,37 +44,24 @@ class _Task:
     stopping: np.ndarray
     held_out: np.ndarray
 
-    def fit(
-        self, inputs: tuple[str, ...], seed: int, advance: Callable[[int], None]
-    ) -> list[Network]:
+    def fit(self, inputs: tuple[str, ...], seed: int, advance: Callable) -> list[Network]:
         """The best of many starts, each stopped early, by their AUC on the stopping rows."""
-        rng = np.random.default_rng(seed)
-        x = np.stack([self.galaxies.get(name) for name in inputs])
-        weights = Weights(make_features(inputs, x[:, self.learning]), NEURONS, len(self.classes))
-        truth = np.equal.outer(range(len(self.classes)), self.labels)
-
-        def loss(odds: np.ndarray, rows: np.ndarray = self.learning) -> tuple[float, np.ndarray]:
-            logs = log_softmax(odds, axis=0)
-            return -np.sum(logs * truth[:, rows]), np.exp(logs) - truth[:, rows]
-
-        def check(network: Network) -> float:
-            return loss(network(x[:, self.stopping])[0], self.stopping)[0]
-
-        starts = []
+        rng, rows = np.random.default_rng(seed), np.append(self.learning, self.stopping)
+        x = np.stack([self.galaxies.get(name)[rows] for name in inputs])
+        weights = Weights(inputs, x[:, : len(self.learning)], len(self.classes))
+        truth, starts = np.equal.outer(range(len(self.classes)), self.labels[rows]), []
         for _ in range(STARTS):
-            starts.append(descend(weights, x[:, self.learning], loss, 0.1, rng, check))
+            starts.append(descend(weights, x, truth, len(self.learning), rng))
             advance(1)
         return sorted(starts, key=lambda network: -self.auc(network, self.stopping))[:KEPT]
 
     def probabilities(self, network: Network, rows: np.ndarray) -> np.ndarray:
-        x = np.stack([self.galaxies.get(name)[rows] for name in network.inputs])
-        return softmax(network(x)[0], axis=0)
+        return Classifier(self.classes, "", network)(self.galaxies.take(rows))
 
     def auc(self, network: Network, rows: np.ndarray) -> float:
         """The mean AUC as if the classes were equally common, as they are in the paper."""
         labels, probabilities = self.labels[rows], self.probabilities(network, rows)
-        kinds = range(len(self.classes))
-        pairs = [(i, (labels == i) | (labels == j)) for i in kinds for j in kinds if i != j]
+        pairs = [(i, np.isin(labels, (i, j))) for i, j in permutations(range(len(self.classes)), 2)]
         return float(np.mean([scores.auc(labels[p] == i, probabilities[i, p]) for i, p in pairs]))
 
 
@@ -95,9 +83,7 @@ def _input_names(layout: Layout, inputs: Iterable[str] | str) -> tuple[str, ...]
     return tuple("/".join(map(resolve, name.split("/", 1))) for name in given)
 
 
-def _task(
-    layout: Layout, options: Options, inputs: set[str], target: str, draws: np.ndarray, seed: int
-) -> _Task:
+def _task(layout: Layout, options: Options, inputs: set[str], target: str, seed: int) -> _Task:
     require_red_lines(layout, "A classifier", ("halpha", "nii6584"), ("ew_halpha", "ew_nii6584"))
     galaxies, classes = read_sample(layout, options, inputs), _CLASSES[target]
     if target == "seyfert":
@@ -105,7 +91,7 @@ def _task(
     else:
         labels = measured_classes(galaxies, options.scheme)
     usable = galaxies.have(inputs) & (labels < len(classes))
-    held_out = usable & (draws < 0.25)
+    held_out = usable & (split_draws(layout, seed) < HELD_OUT)
     members = [np.flatnonzero(usable & ~held_out & (labels == i)) for i in range(len(classes))]
     for i, name in enumerate(classes):
         if len(members[i]) < FEWEST_OF_A_CLASS or not (labels[held_out] == i).any():
@@ -121,20 +107,11 @@ def _task(
 
 
 def train_classifier(
-    blank: Model,
-    layout: Layout,
-    options: Options,
-    given: Sequence[str] | None,
-    target: str,
-    draws: np.ndarray,
-    seed: int,
-    progress: bool,
+    layout: Layout, options: Options, given: Any, target: str, seed: int, progress: bool
 ) -> Model:
     """The default model, with the probabilities of a classifier in the place of its own."""
-    inputs = _input_names(
-        layout, ["oiii5007/hbeta", "log_stellar_mass"] if given is None else given
-    )
-    task = _task(layout, options, set(inputs), target, draws, seed)
+    inputs = _input_names(layout, _USUAL_INPUTS if given is None else given)
+    task = _task(layout, options, set(inputs), target, seed)
     with progress_bar(STARTS, progress) as advance:
         network = average(task.fit(inputs, seed, advance), np.eye(len(task.classes)))
     true, count = task.labels[task.held_out], len(task.classes)
@@ -143,17 +120,14 @@ def train_classifier(
     mix = np.bincount(task.labels[task.galaxies.have(inputs)], minlength=count)[:count]
     natural = replace(network, offsets=network.offsets + np.log(mix / mix.sum()))
 
-    default = Model.load("default")
-    found = estimate(task.galaxies.take(task.held_out), ModelOptions(scheme=options.scheme))
-    assert found.probabilities is not None
+    found: Any = estimate(task.galaxies.take(task.held_out), ModelOptions(scheme=options.scheme))
     theirs = found.probabilities[:3] if count == 3 else [p := found.probabilities[3], 1 - p]
-    contenders = {
-        "trained": task.probabilities(natural, task.held_out),
-        "default": np.array(theirs),
-    }
-    rates = np.linspace(0, 1, 201)
-    provenance = blank.provenance | {
-        "scores": [_row(" ".join(inputs), label, true, p) for label, p in contenders.items()],
+    ours, rates = task.probabilities(natural, task.held_out), np.linspace(0, 1, 201)
+    provenance = {
+        "scores": [
+            {"inputs": " ".join(inputs), "model": "trained"} | _scores(true, ours),
+            {"inputs": "all", "model": "default"} | _scores(true, np.array(theirs)),
+        ],
         "balanced_auc": task.auc(network, task.held_out),
         "confusion": scores.confusion(true, probabilities.argmax(axis=0), count).tolist(),
         "roc": {
@@ -162,13 +136,13 @@ def train_classifier(
         },
     }
     classifier = Classifier(task.classes, options.scheme, natural)
-    return replace(default, name=blank.name, provenance=provenance, classifier=classifier)
+    return replace(Model.load("default"), provenance=provenance, classifier=classifier)
 
 
-def _row(inputs: str, label: str, true: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
+def _scores(true: np.ndarray, probabilities: np.ndarray) -> dict[str, Any]:
     known = np.isfinite(probabilities[0])
     true, probabilities, count = true[known], probabilities[:, known], len(probabilities)
-    row = {"inputs": inputs if label == "trained" else "all", "model": label, "rows": len(true)}
+    row: dict[str, Any] = {"rows": len(true)}
     if len(set(true.tolist())) == count:
         right, balanced = scores.accuracy(scores.confusion(true, probabilities.argmax(0), count))
         auc = scores.mean_auc(true, probabilities)
@@ -212,12 +186,11 @@ def rank_inputs(
     >>> print(lp.rank_inputs(nearby, sets)["inputs"][0])
     oiii5007/hbeta, log_stellar_mass
     """
-    options, table = Options.for_reading(model="te14", **table_options), as_table(source, hdu)
-    layout = options.layout(table.columns)
+    options = Options.for_reading(model="te14", **table_options)
+    layout = options.layout(as_table(source, hdu).columns)
     sets = [_input_names(layout, inputs) for inputs in input_sets] or [_input_names(layout, ())]
-    draws = split_draws(table, layout, np.random.default_rng(seed))
     every = {name for inputs in sets for name in inputs}
-    task = _task(layout, options, every, one_of("target", target, _CLASSES), draws, seed)
+    task = _task(layout, options, every, one_of("target", target, _CLASSES), seed)
     rows = []
     with progress_bar(STARTS * len(sets), progress) as advance:
         for inputs in sets:

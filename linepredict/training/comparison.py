@@ -11,9 +11,8 @@ from scipy.special import exprel, log_ndtr, ndtri_exp
 from linepredict.core.arrays import LOG10_E
 from linepredict.core.estimates import Estimates
 from linepredict.core.galaxies import Galaxies
-from linepredict.models.evidence import RED
-from linepredict.models.observed import LOG_UNIT, Measured
-from linepredict.models.scores import pulls, red_line, red_predictions
+from linepredict.models.inputs import LOG_UNIT, Measured, measured
+from linepredict.models.scores import pulls, red_prediction
 
 #: A stated error holds the noise of a measurement at this signal-to-noise already.
 _GOOD_SNR = 10.0
@@ -66,15 +65,9 @@ class Comparison(NamedTuple):
 @np.errstate(all="ignore")
 def compare(found: Estimates, galaxies: Galaxies) -> dict[str, Comparison]:
     """For Halpha, [NII], their ratio, and their blend."""
-    predictions, (blend, slopes) = red_predictions(found), RED["halpha_nii"].at(found.means)
-    predictions["halpha_nii"] = blend - LOG_UNIT, found.error(**slopes)
-    compared: dict[str, Comparison] = {}
-    for name, (predicted, error) in predictions.items():
-        if name == "nii_halpha":
-            compared[name] = _of_ratio(compared["halpha"], compared["nii6584"], error)
-        else:
-            compared[name] = _of_line(galaxies, name, 10**predicted, error)
-    return compared
+    halpha, nii, blend = (_of_line(found, galaxies, n) for n in ("halpha", "nii6584", "halpha_nii"))
+    ratio = _of_ratio(halpha, nii, found.error(ratio=1))
+    return {"halpha": halpha, "nii6584": nii, "nii_halpha": ratio, "halpha_nii": blend}
 
 
 def brightness(compared: dict[str, Comparison]) -> Comparison:
@@ -83,9 +76,10 @@ def brightness(compared: dict[str, Comparison]) -> Comparison:
     return Comparison(*(np.where(compared["halpha"].observed, *pair) for pair in pairs))
 
 
-def _of_line(galaxies: Galaxies, name: str, predicted: np.ndarray, error: np.ndarray) -> Comparison:
-    share, noise = red_line(galaxies, name).times(1 / predicted)
-    residual = np.log10(predicted) + LOG_UNIT - galaxies.get(name) + 0 * share
+def _of_line(found: Estimates, galaxies: Galaxies, name: str) -> Comparison:
+    logarithm, error = red_prediction(found, name)
+    share, noise = measured(galaxies, name).times(1 / (predicted := 10**logarithm))
+    residual = logarithm + LOG_UNIT - galaxies.get(name) + 0 * share
     if name != "nii6584":
         # Without an error, a flux of 0 may as well mean that the line was not observed.
         share[np.isnan(residual) & np.isnan(galaxies.errors.get(name, np.nan))] = np.nan

@@ -1,6 +1,6 @@
 """Score a trained model beside the default one, on galaxies that it did not see."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,16 +16,12 @@ _USUAL_ERROR = 0.1
 
 
 def score_rows(
-    contenders: Mapping[str, Estimates],
-    truth: Galaxies,
-    scheme: str,
-    run: Any,
-    inputs: Collection[str],
+    found: Sequence[Estimates], truth: Galaxies, scheme: str, run: Any, inputs: Sequence[str]
 ) -> list[dict[str, Any]]:
-    """A row of `Model.scores` for each contender that has answers."""
+    """The rows of `Model.scores` for the trained model and, if it has answers, the default."""
     heading = {"run": run, "inputs": " ".join(inputs)}
-    numbers = {label: _score(found, truth, scheme) for label, found in contenders.items()}
-    return [heading | {"model": label} | found for label, found in numbers.items() if found]
+    rows = zip(("trained", "default"), (_score(one, truth, scheme) for one in found), strict=True)
+    return [heading | {"model": label} | numbers for label, numbers in rows if numbers]
 
 
 @np.errstate(all="ignore")
@@ -33,8 +29,8 @@ def _score(found: Estimates, truth: Galaxies, scheme: str) -> dict[str, Any]:
     numbers: dict[str, Any] = {}
     if found.decrement_from_widths is not None and not found.run.any():
         residual = found.decrement_from_widths - truth.get("halpha/hbeta")
-        numbers = {"rows": int(np.isfinite(residual).sum()), "decrement_rms": _rms(residual)}
-        return numbers | {"decrement_offset": float(np.nanmedian(residual))}
+        rows, offset = int(np.isfinite(residual).sum()), float(np.nanmedian(residual))
+        return {"rows": rows, "decrement_rms": _rms(residual), "decrement_offset": offset}
     compared = compare(found, truth)
     for name, one in compared.items():
         if np.isfinite(one.residual).any():

@@ -1,43 +1,38 @@
 """Fit the weights of networks and formulae, with scipy."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import least_squares, minimize
+from scipy.special import log_softmax
 
 from linepredict.core import names
-from linepredict.models.formula import Formula
-from linepredict.models.network import Features, Network
+from linepredict.models.network import Features, Formula, Network
 
-#: Takes a network's outputs to a loss and its gradient.
-Loss = Callable[[np.ndarray], tuple[float, np.ndarray]]
-
-
-def make_features(inputs: tuple[str, ...], x: np.ndarray) -> Features:
-    """Lines relative to Hbeta, which stay familiar when a galaxy is brighter than any in ``x``."""
-    mix = np.eye(len(inputs))
-    for base, family in ("hbeta", names.LINES), ("ew_hbeta", names.WIDTHS):
-        for i, name in enumerate(inputs):
-            if base in inputs and name in family and name != base:
-                mix[i, inputs.index(base)] = -1
-    spread = (mix @ x).std(axis=1)
-    mix /= np.where(spread > 0, spread, 1)[:, None]
-    centre = (mix @ x).mean(axis=1)
-    z = mix @ x - centre[:, None]
-    low, high = np.quantile(z, [0.0002, 0.9998], axis=1)
-    if "hbeta" in inputs:
-        # The few brightest must not speak for all that are brighter.
-        high[inputs.index("hbeta")] = np.quantile(z[inputs.index("hbeta")], 0.997)
-    return Features(inputs, mix, centre, low, high, fades=False)
+#: Both papers have a hidden layer of this size.
+NEURONS = 10
+#: L-BFGS stops after so many steps, or so many without a gain on the rows that it is checked on.
+_MOST_STEPS, _PATIENCE = 400, 15
 
 
 class Weights:
-    """Between a network and the flat vector that an optimiser moves."""
+    """Between a network for the inputs ``x`` and the flat vector that an optimiser moves."""
 
-    def __init__(self, features: Features, neurons: int, outputs: int) -> None:
-        self.features = features
-        self.shapes = [(neurons, len(features.inputs)), (neurons,), (outputs, neurons), (outputs,)]
+    def __init__(self, inputs: tuple[str, ...], x: np.ndarray, outputs: int) -> None:
+        # Lines relative to Hbeta stay familiar when a galaxy is brighter than any in ``x``.
+        mix = np.eye(len(inputs))
+        for base, family in ("hbeta", names.LINES), ("ew_hbeta", names.WIDTHS):
+            for i, name in enumerate(inputs):
+                if base in inputs and name in family and name != base:
+                    mix[i, inputs.index(base)] = -1
+        spread = (mix @ x).std(axis=1)
+        mix /= np.where(spread > 0, spread, 1)[:, None]
+        centre = (mix @ x).mean(axis=1)
+        low, high, bright = np.quantile(mix @ x, [0.0002, 0.9998, 0.997], axis=1) - centre
+        # The few brightest must not speak for all that are brighter.
+        high = np.where(np.equal(inputs, "hbeta"), bright, high)
+        self.features = Features(inputs, mix, centre, low, high, fades=False)
+        self.shapes = [(NEURONS, len(inputs)), (NEURONS,), (outputs, NEURONS), (outputs,)]
         self.sizes = [int(np.prod(shape)) for shape in self.shapes]
 
     def start(self, rng: np.random.Generator) -> np.ndarray:
@@ -50,61 +45,49 @@ class Weights:
 
 
 def descend(
-    weights: Weights,
-    x: np.ndarray,
-    loss: Loss,
-    decay: float,
-    rng: np.random.Generator,
-    validation: Callable[[Network], float] | None = None,
+    weights: Weights, x: np.ndarray, truth: np.ndarray, learning: int, rng: np.random.Generator
 ) -> Network:
-    """One start of L-BFGS. With ``validation``, it stops early, where that loss was lowest."""
+    """One start of a classifier. It learns from the first rows, and stops early by the others."""
     z, _ = weights.features(x)
-    penalty = decay * np.repeat([1, 0.1, 1, 0.1], weights.sizes)
+    penalty = np.repeat([0.1, 0.01, 0.1, 0.01], weights.sizes)
 
     def objective(vector: np.ndarray) -> tuple[float, np.ndarray]:
         network = weights.network(vector)
-        hidden = network.hidden(z)
-        value, back = loss(network.readout @ hidden + network.offsets[:, None])
-        inner = network.readout.T @ back
-        inner *= 1 - hidden * hidden
-        first = inner @ z.T
-        parts = (first[:, :-1], first[:, -1], back @ hidden.T, back.sum(axis=1))
-        gradient = np.concatenate([part.ravel() for part in parts]) + penalty * vector
-        return value + 0.5 * penalty @ vector**2, gradient
+        hidden, odds = network.layers(z[:, :learning])
+        logs = log_softmax(odds, axis=0)
+        back = np.exp(logs) - truth[:, :learning]
+        inner = network.readout.T @ back * (1 - hidden**2)
+        parts = (inner @ z[:, :learning].T, inner.sum(axis=1), back @ hidden.T, back.sum(axis=1))
+        gradient = np.concatenate(parts, axis=None) + penalty * vector
+        return 0.5 * penalty @ vector**2 - np.sum(logs * truth[:, :learning]), gradient
 
-    history: list[tuple[float, np.ndarray]] = []
+    networks, likelihoods = [], []
 
     def watch(vector: np.ndarray) -> None:
-        if validation:
-            history.append((validation(weights.network(vector)), vector.copy()))
-            if np.argmin([value for value, _ in history]) < len(history) - 15:
-                raise StopIteration
+        networks.append(weights.network(vector.copy()))
+        _, odds = networks[-1].layers(z[:, learning:])
+        likelihoods.append(np.sum(log_softmax(odds, axis=0) * truth[:, learning:]))
+        if np.argmax(likelihoods) < len(likelihoods) - _PATIENCE:
+            raise StopIteration
 
-    options = {"maxiter": 400, "maxcor": 20}
-    best = minimize(
-        objective, weights.start(rng), jac=True, method="L-BFGS-B", options=options, callback=watch
-    ).x
-    return weights.network(min(history, key=lambda step: step[0])[1] if history else best)
+    start, options = weights.start(rng), {"maxiter": _MOST_STEPS, "maxcor": 20}
+    minimize(objective, start, jac=True, method="L-BFGS-B", options=options, callback=watch)
+    return networks[np.argmax(likelihoods)]
 
 
 def levenberg_marquardt(
     weights: Weights, x: np.ndarray, target: np.ndarray, rng: np.random.Generator
 ) -> tuple[float, Network]:
     """One start for a network with one output, and the squared error that it reached."""
-    z = weights.features(x)[0][:-1]
+    z, _ = weights.features(x)
     # A little weight decay keeps the problem determined when galaxies are few.
     decay = 0.5 * np.eye(sum(weights.sizes))
 
-    def forward(vector: np.ndarray) -> tuple[Network, np.ndarray]:
-        network = weights.network(vector)
-        return network, np.tanh(network.weights @ z + network.biases[:, None])
-
     def errors(vector: np.ndarray) -> np.ndarray:
-        network, hidden = forward(vector)
-        return np.append(network.readout[0] @ hidden + network.offsets - target, decay @ vector)
+        return np.append(weights.network(vector).layers(z)[1] - target, decay @ vector)
 
     def jacobian(vector: np.ndarray) -> np.ndarray:
-        network, hidden = forward(vector)
+        hidden, _ = (network := weights.network(vector)).layers(z)
         inner = network.readout.T * (1 - hidden**2)
         by_weight = (inner[:, None] * z).reshape(-1, len(target))
         return np.vstack([np.vstack([by_weight, inner, hidden, np.ones(len(target))]).T, decay])
@@ -115,12 +98,12 @@ def levenberg_marquardt(
 
 def average(networks: Sequence[Network], mixing: np.ndarray) -> Network:
     """The mean of networks as one wider one, with ``mixing`` applied to its outputs."""
-    return replace(
-        networks[0],
-        weights=np.vstack([network.weights for network in networks]),
-        biases=np.concatenate([network.biases for network in networks]),
-        readout=mixing @ np.hstack([network.readout for network in networks]) / len(networks),
-        offsets=mixing @ np.mean([network.offsets for network in networks], axis=0),
+    return Network(
+        networks[0].features,
+        np.vstack([network.weights for network in networks]),
+        np.concatenate([network.biases for network in networks]),
+        mixing @ np.hstack([network.readout for network in networks]) / len(networks),
+        mixing @ np.mean([network.offsets for network in networks], axis=0),
     )
 
 

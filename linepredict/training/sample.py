@@ -14,14 +14,18 @@ from linepredict.inputs.gate import Gate
 from linepredict.inputs.layout import Layout
 from linepredict.inputs.plausibility import warn_of_implausible
 from linepredict.models.engine import estimate
+from linepredict.models.inputs import INPUTS
 from linepredict.models.model import Model
-from linepredict.models.observed import INPUTS
 from linepredict.models.options import ModelOptions
 from linepredict.models.screening import screen
 from linepredict.physics.measured import CLASS_INPUTS
 from linepredict.pipeline.options import Options
 
 RED = ("halpha", "nii6584", "halpha_nii")
+#: The share of the galaxies that is held out to score a model on.
+HELD_OUT = 0.25
+#: In degrees, the size of the patches of sky whose galaxies stay together.
+_PATCH = 0.02
 _TRUTH = (*CLASS_INPUTS, "sii6717", "sii6731", "ew_sii6717", "ew_sii6731")
 
 
@@ -40,9 +44,8 @@ def read_sample(layout: Layout, options: Options, inputs: Iterable[str] = ()) ->
     gate = Gate(layout, {*wanted, *INPUTS - {"halpha_nii"}, *_TRUTH, *inputs}, options)
     warn_of_implausible(gate)
     gate.check_distance(fatal=not {"ew_hbeta", "raw_ew_hbeta"} & set(gate.sources))
-    limits = {
-        name: limit for name, limit in Model.load("default").range.items() if name != "redshift"
-    }
+    limits = dict(Model.load("default").range)
+    del limits["redshift"]
     with np.errstate(all="ignore"):
         galaxies, _ = screen(gate.read(), limits)
     unusable = galaxies.flags & (Flag.OUT_OF_RANGE | Flag.BAD_SPECTRUM).value != 0
@@ -72,30 +75,18 @@ def require_red_lines(layout: Layout, purpose: str, *choices: tuple[str, ...]) -
         )
 
 
-def split_draws(table: Any, layout: Layout, rng: np.random.Generator) -> np.ndarray:
+def split_draws(layout: Layout, seed: int) -> np.ndarray:
     """A number from 0 to 1 for each row, shared by neighbours on the sky if positions are known.
 
     Repeated observations then fall on the same side of a split.
     """
+    table, rng = layout.table, np.random.default_rng(seed)
     ra, dec = layout.names.find("ra", "raj2000"), layout.names.find("dec", "dej2000", "decj2000")
     if ra and dec and table[ra].dtype.kind == table[dec].dtype.kind == "f":
         position = np.nan_to_num([np.asarray(table[ra]), np.asarray(table[dec])])
-        # The largest patches of which there are enough for an even split.
-        for degrees in (4, 0.5, 0.05, 0.005):
-            column, row = np.floor(position / degrees)
-            _, patch, counts = np.unique(
-                column * 1e6 + row, return_inverse=True, return_counts=True
-            )
-            if len(counts) >= 200 and counts.max() < len(patch) / 20:
-                return ((rng.permutation(len(counts)) + 0.5) / len(counts))[patch]
-    return (rng.permutation(len(table)) + 0.5) / max(len(table), 1)
-
-
-def require_rows(found: int, needed: int, what: str, held_out: bool = True) -> None:
-    if found < needed:
-        beside = " beside those that are held out" if held_out else ""
-        fewer = " method='offsets' (--method offsets) needs only 20." if held_out else ""
-        raise InputError(
-            f"Too few rows: training needs {needed} {what}{beside}, but has {found}. Add "
-            f"galaxies, use fewer inputs, or lower min_snr (--min-snr).{fewer}"
-        )
+        cells = np.dot([1e6, 1], np.floor(position / _PATCH))
+        _, patch, counts = np.unique(cells, return_inverse=True, return_counts=True)
+        if counts.max(initial=0) < len(patch) / 20:
+            return ((rng.permutation(len(counts)) + 0.5) / len(counts))[patch]
+    length = len(next(iter(table.values())))
+    return (rng.permutation(length) + 0.5) / max(length, 1)

@@ -4,25 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from linepredict.core.classes import SF
-from linepredict.core.galaxies import Galaxies
+from linepredict.core.galaxies import WEAK, Galaxies
 from linepredict.errors import InputError
 from linepredict.io.progress import progress as progress_bar
 from linepredict.models.by_network import run_inputs
-from linepredict.models.network import Network
-from linepredict.models.predictor import HALPHA, OUTPUTS, RATIO, Predictor
-from linepredict.physics.measured import measured_classes
+from linepredict.models.inputs import USUAL_ERRORS
+from linepredict.models.predictor import LOG_SCATTER_LIMITS, OUTPUTS, SCATTERS, Predictor
+from linepredict.models.scores import ONE_SIGMA
 from linepredict.pipeline.options import Options
-from linepredict.training.errors import fit_errors
-from linepredict.training.optimise import (
-    Weights,
-    average,
-    fit_formula,
-    levenberg_marquardt,
-    make_features,
-)
+from linepredict.training.optimise import Weights, average, fit_formula, levenberg_marquardt
 
-NEURONS, STARTS, KEPT = 10, 20, 10
+STARTS, KEPT = 20, 10
 #: The paper found that 3,000 galaxies suffice.
 MOST_ROWS = 10_000
 #: Table 1 of the paper: what each run adds to the two raw EWs.
@@ -34,6 +26,13 @@ DECREMENT_RUNS = {
     5: ("log_fibre_mass",),
     6: tuple(f"fibre_abs_{band}" for band in "ugriz"),
 }
+#: What each kind of predictor is fitted to.
+ANSWERS = {"lines": ("halpha", "nii6584"), "decrement": ("halpha/hbeta",)}
+#: In dex, what is taken for a line whose table gives no errors.
+_USUAL_LINE_ERROR = 0.04
+#: With fewer galaxies whose lines are all strong, the weak ones set the errors too.
+_FEWEST_STRONG = 100
+_CORRELATION_LIMITS = (-0.8, 0.9)
 
 
 def blank(target: str, options: Options, mass: str) -> Predictor:
@@ -51,44 +50,17 @@ def blank(target: str, options: Options, mass: str) -> Predictor:
     return Predictor("decrement", options.sample, run, inputs)
 
 
-def usable(predictor: Predictor, galaxies: Galaxies, scheme: str) -> np.ndarray:
-    """The rows that have a predictor's inputs and answers, and belong to its sample."""
-    other = "nii6584" if predictor.kind == "lines" else "hbeta"
-    rows = galaxies.have([*predictor.inputs, "halpha", other])
-    if predictor.sample == "star_forming":
-        rows &= measured_classes(galaxies, scheme) == SF
-    return rows
-
-
-def _answers(predictor: Predictor, galaxies: Galaxies) -> list[np.ndarray]:
-    names = ("halpha", "nii6584") if predictor.kind == "lines" else ("halpha/hbeta",)
-    return [galaxies.get(name) for name in names]
-
-
-def _finished(predictor: Predictor, galaxies: Galaxies) -> Predictor:
-    if predictor.kind != "lines":
-        return predictor
-    return fit_errors(predictor, galaxies)
-
-
-def fit_quadratic(predictor: Predictor, galaxies: Galaxies) -> Predictor:
-    x = predictor.stack(galaxies)
-    formulae = (fit_formula(predictor.inputs, x, y) for y in _answers(predictor, galaxies))
-    return _finished(replace(predictor, formulae=tuple(formulae)), galaxies)
-
-
-def fit_networks(predictor: Predictor, galaxies: Galaxies, seed: int, progress: bool) -> Predictor:
+def fit(predictor: Predictor, galaxies: Galaxies, method: str, seed: int, shown: bool) -> Predictor:
     """The networks learn what a straight line leaves, so that brighter galaxies stay in reach."""
-    rng = np.random.default_rng(seed)
-    galaxies = galaxies.take(rng.permutation(len(galaxies))[:MOST_ROWS])
-    x, answers = predictor.stack(galaxies), _answers(predictor, galaxies)
-    weights = Weights(make_features(predictor.inputs, x), NEURONS, 1)
-    formulae = [fit_formula(predictor.inputs, x, y, curved=False) for y in answers]
+    rng, curved = np.random.default_rng(seed), method == "quadratic"
+    if not curved:
+        galaxies = galaxies.take(rng.permutation(len(galaxies))[:MOST_ROWS])
+    x, answers = predictor.stack(galaxies), list(map(galaxies.get, ANSWERS[predictor.kind]))
+    formulae = tuple(fit_formula(predictor.inputs, x, y, curved) for y in answers)
+    weights, networks = Weights(predictor.inputs, x, 1), []
     # The second output is [NII] over Halpha, so a change of Halpha alone lowers it.
-    unit = np.eye(OUTPUTS)
-    effects = (unit[HALPHA] - unit[RATIO], unit[RATIO])
-    networks: list[Network] = []
-    with progress_bar(STARTS * len(answers), progress) as advance:
+    effects = [] if curved else np.array([[1, -1], [0, 1]]) @ np.eye(2, OUTPUTS)
+    with progress_bar(STARTS * len(answers), shown and not curved) as advance:
         for formula, y, effect in zip(formulae, answers, effects, strict=False):
             scale, starts = max(formula.scatter, 1e-6), []
             for _ in range(STARTS):
@@ -96,6 +68,32 @@ def fit_networks(predictor: Predictor, galaxies: Galaxies, seed: int, progress: 
                 advance(1)
             best = [network for _, network in sorted(starts, key=lambda start: start[0])[:KEPT]]
             networks.append(average(best, scale * effect[:, None]))
-    return _finished(
-        replace(predictor, formulae=tuple(formulae), networks=tuple(networks)), galaxies
-    )
+    predictor = replace(predictor, formulae=formulae, networks=tuple(networks))
+    return fit_errors(predictor, galaxies) if predictor.kind == "lines" else predictor
+
+
+def fit_errors(predictor: Predictor, galaxies: Galaxies) -> Predictor:
+    """Add the scatter that puts 68.3% of the galaxies with strong lines within one sigma."""
+    unknown = np.full(len(galaxies), np.nan)
+    variances = {name: galaxies.variances.get(name, unknown) for name in predictor.inputs}
+    rows = ~np.any([v > WEAK for name, v in variances.items() if "mass" not in name], axis=0)
+    rows = np.flatnonzero(rows | (np.sum(rows) < _FEWEST_STRONG))
+    typical = {name: _typical(name, variance[rows]) for name, variance in variances.items()}
+    offsets = np.zeros(OUTPUTS)
+    offsets[SCATTERS] = LOG_SCATTER_LIMITS[0]
+    predictor = replace(predictor, typical_variances=typical, offsets=offsets, correlation=0.0)
+    # With the least scatter, the errors are those that the inputs' noise gives.
+    outputs, noise = predictor(galaxies, rows)
+    misses = outputs[:2] - [galaxies.get(name)[rows] for name in ("halpha", "nii6584/halpha")]
+    more = np.quantile(misses**2 - noise[:2], ONE_SIGMA, axis=1).clip(0)
+    scatter = np.sqrt(np.exp(2 * offsets[SCATTERS]) + more)
+    of_nii = noise[0] + noise[1] + 2 * noise[2] + more.sum()
+    correlation = np.quantile(misses.sum(axis=0) ** 2 - of_nii, ONE_SIGMA) / (2 * scatter.prod())
+    offsets[SCATTERS] = np.log(scatter)
+    return replace(predictor, correlation=float(np.clip(correlation, *_CORRELATION_LIMITS)))
+
+
+def _typical(name: str, variances: np.ndarray) -> float:
+    if np.isfinite(variances).any():
+        return float(np.nanmedian(variances))
+    return (USUAL_ERRORS["log_stellar_mass"] if "mass" in name else _USUAL_LINE_ERROR) ** 2

@@ -4,8 +4,8 @@ import numpy as np
 
 from linepredict.core.galaxies import STRONG
 from linepredict.models.features import SPREADS
-from linepredict.models.observed import WIDTHS, Measured
-from network.examples import READ_LINES, USUAL_DECREMENT, Examples
+from linepredict.models.inputs import Measured
+from network.examples import READ_LINES, READ_WIDTHS, USUAL_DECREMENT, Examples
 
 _MASS = "log_stellar_mass"
 #: The chance that each input is hidden.
@@ -15,13 +15,12 @@ _HIDDEN = {
         "ew_hbeta": 0.1,
         "ew_oiii5007": 0.35,
         "ew_oii": 0.3,
-        "ew_hgamma": 0.6,
         "ew_halpha_nii": 0.92,
     },
     **{_MASS: 0.3, "dn4000": 0.45, "g_r": 0.55, "log_redshift": 0.3},
 }
 _BEYOND_Z1 = ("hbeta", "oiii5007", "ew_hbeta", "ew_oiii5007", "ew_halpha_nii")
-_BEYOND_TE14 = (*WIDTHS, "dn4000", "g_r")
+_BEYOND_TE14 = (*READ_WIDTHS, "dn4000", "g_r")
 _TWO_WIDTHS = ("ew_hbeta", "ew_oiii5007")
 #: Kinds of table that chance alone would seldom give: their share of the galaxies that have the
 #: inputs, what they lack, and what they have.
@@ -31,9 +30,9 @@ _KINDS = (
     (0.03, READ_LINES, _TWO_WIDTHS),
     (0.06, (*READ_LINES, _MASS, "log_redshift"), _TWO_WIDTHS),
     (0.15, (*READ_LINES, _MASS), (*_TWO_WIDTHS, "dn4000")),
-    (0.04, (*READ_LINES, *WIDTHS), ()),
-    (0.03, (*READ_LINES, *WIDTHS), ("ew_halpha_nii",)),
-    (0.10, WIDTHS, (_MASS, "hbeta", "oiii5007", "dn4000", "g_r")),
+    (0.04, (*READ_LINES, *READ_WIDTHS), ()),
+    (0.03, (*READ_LINES, *READ_WIDTHS), ("ew_halpha_nii",)),
+    (0.10, READ_WIDTHS, (_MASS, "hbeta", "oiii5007", "dn4000", "g_r")),
     (0.08, _BEYOND_TE14, (_MASS, "oii", "hbeta", "oiii5007")),
 )
 #: The chances that all EWs are hidden, and that one is hidden with its line.
@@ -71,7 +70,7 @@ def degrade(examples: Examples, rng: np.random.Generator) -> Examples:
     aperture = widened * rng.uniform(*_WIDENING, n)
     hbeta = np.nan_to_num(np.fmax(10 ** labels["halpha"] / USUAL_DECREMENT, 10 ** labels["hbeta"]))
 
-    for name in dict.fromkeys((*READ_LINES, *(width.removeprefix("ew_") for width in WIDTHS))):
+    for name in dict.fromkeys((*READ_LINES, *(width.removeprefix("ew_") for width in READ_WIDTHS))):
         level = shared * 10 ** rng.normal(0, _SKY_SCATTER, n)
         level = np.hypot(level, _levels(_OWN_NOISE, _OWN_RANGE, n, rng))
         share = _levels(_RESTATED, _RESTATED_RANGE, n, rng)
@@ -98,7 +97,7 @@ def degrade(examples: Examples, rng: np.random.Generator) -> Examples:
         for name, (value, error) in observed.items()
     }
     # Another survey's mix of galaxies must not become the prior for tables with few or weak lines.
-    no_widths = np.all([np.isnan(observed[name].value) for name in WIDTHS], axis=0)
+    no_widths = np.all([np.isnan(observed[name].value) for name in READ_WIDTHS], axis=0)
     telling = observed["hbeta"].detected(STRONG) & np.isfinite(observed[_MASS].value)
     return Examples(observed, labels).take(~labels["foreign"] | ~no_widths | telling)
 
@@ -113,7 +112,7 @@ def _hidden(examples: Examples, rng: np.random.Generator) -> dict[str, np.ndarra
     n = len(examples)
     hidden = {name: rng.random(n) < chance for name, chance in _HIDDEN.items()}
     without_widths = rng.random(n) < _WITHOUT_WIDTHS
-    hidden |= {name: hidden[name] | without_widths for name in WIDTHS}
+    hidden |= {name: hidden[name] | without_widths for name in READ_WIDTHS}
     kinds = np.searchsorted(np.cumsum([share for share, _, _ in _KINDS]), rng.random(n))
     for kind, (_, lacks, has) in enumerate(_KINDS):
         rows = (kinds == kind) & np.isfinite(sum(examples.observed[name].value for name in has))

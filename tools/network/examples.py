@@ -9,20 +9,15 @@ from linepredict.core.arrays import LOG10_E
 from linepredict.core.galaxies import Galaxies
 from linepredict.core.lines import NII_6548_SHARE
 from linepredict.models.features import SPREADS, softened
-from linepredict.models.observed import (
-    DETECTED,
-    INPUTS,
-    WIDTHS,
-    Measured,
-    Observed,
-    measured,
-    observe,
-)
+from linepredict.models.inputs import DETECTED, INPUTS, Measured, Observed, measured, observe
 from linepredict.models.zero_points import analogues
 from linepredict.physics.measured import BPT_LINES, measured_agn_classes
 
 #: The lines that the network reads. Every other is weighed afterwards, and needs no training.
 READ_LINES = ("hbeta", "oiii5007", "oii")
+#: Only DESI has an EW of Hgamma, so other surveys' values of it would get DESI's habits: on SDSS
+#: spectra it raises the ratio's rms from 0.11 to 0.14. The flux of Hgamma is weighed in its place.
+READ_WIDTHS = ("ew_hbeta", "ew_oiii5007", "ew_oii", "ew_halpha_nii")
 #: Halpha / Hbeta where Hbeta is undetected, and its relative scatter.
 USUAL_DECREMENT, _DECREMENT_SCATTER = 4.7, 0.25
 
@@ -79,7 +74,9 @@ class Examples:
         given = analogues(given, galaxies.redshift(), {})
         blend = 1 + (1 + NII_6548_SHARE) * 10 ** labels["ratio"]
         given.setdefault("ew_halpha_nii", widths[2].times(blend))
-        return cls({n: given.get(n, nothing) for n in (*READ_LINES, *WIDTHS, *SPREADS)}, labels)
+        return cls(
+            {n: given.get(n, nothing) for n in (*READ_LINES, *READ_WIDTHS, *SPREADS)}, labels
+        )
 
 
 def _positive(line: Measured) -> np.ndarray:

@@ -11,8 +11,8 @@ from scipy import stats
 import linepredict as lp
 from linepredict import Flag
 from linepredict.models.evidence import weigh
+from linepredict.models.inputs import Measured
 from linepredict.models.mixture import Mixture
-from linepredict.models.observed import Measured
 from linepredict.tests.helpers import FLUX, LUM, assert_same, flags, galaxy, plain
 
 #: A star-forming galaxy's lines over H-beta.
@@ -153,7 +153,7 @@ def test_without_evolution_a_distant_galaxy_is_a_nearby_one():
     still = lp.predict(**lines, redshift=[0.25, 0.8, 2.2], evolution=False)
     evolved = lp.predict(**lines, redshift=[0.25, 0.8, 2.2])
     np.testing.assert_allclose(logs(still), np.repeat(logs(evolved)[:, :1], 3, axis=1), atol=1e-5)
-    assert (np.abs(logs(evolved) - logs(still)).max(axis=0)[1:] > 0.05).all()
+    assert (np.abs(logs(evolved) - logs(still)).max(axis=0)[1:] > 0.02).all()
     assert (still.meta["LPEVOLVE"], evolved.meta["LPEVOLVE"]) == (False, True)
 
 

@@ -1,6 +1,7 @@
 """The inputs of the default model: each as a value and an error, however noisy."""
 
 from collections.abc import Collection, Mapping
+from functools import reduce
 from itertools import permutations
 from typing import NamedTuple
 
@@ -30,16 +31,15 @@ _FAILED, _BPT_LINES = 5.0, ("hbeta", "oiii5007", "oiii", "halpha", "nii6584")
 #: Beyond this, in either sign, a number is garbage.
 _LARGEST = 1e12
 
-#: What a line is added up from, where the table does not have it whole.
-_SUMS = {"oii": BLENDS["oii"], "sii": ["sii6717", "sii6731"]}
-#: What else can stand in for a line, its usual share of that line, and the share's relative error.
-_STAND_INS = {
-    "oiii5007": {"oiii4959": (OIII_4959_SHARE, 0.05), "oiii": (1 + OIII_4959_SHARE, 0.0)},
-    "oii": {"oii3726": (0.5, 0.1), "oii3729": (0.53, 0.1)},
-    "sii": {"sii6717": (0.58, 0.05), "sii6731": (0.42, 0.07)},
+#: What else gives a line: some inputs that are added up, each over its usual share of the line;
+#: and the part by which the result can be off.
+_STAND_INS: dict[str, list[tuple[dict[str, float], float]]] = {
+    "oiii5007": [({"oiii4959": OIII_4959_SHARE}, 0.05), ({"oiii": 1 + OIII_4959_SHARE}, 0)],
+    "oii": [({"oii3726": 1, "oii3729": 1}, 0), ({"oii3726": 0.5}, 0.1), ({"oii3729": 0.53}, 0.1)],
+    "sii": [({"sii6717": 1, "sii6731": 1}, 0), ({"sii6717": 0.58}, 0.05), ({"sii6731": 0.42}, 0.1)],
 }
 #: The inputs that are fluxes, and every input that the model reads.
-FLUXES = frozenset(LINES).union(*_STAND_INS.values()) - {"sii"}
+FLUXES = set(LINES).union(*(terms for each in _STAND_INS.values() for terms, _ in each)) - {"sii"}
 INPUTS = FLUXES | {*WIDTHS, *PROPERTIES, "ew_oii3726", "ew_oii3729", "ew_oiii"}
 
 
@@ -52,8 +52,9 @@ class Measured(NamedTuple):
     def times(self, factor: np.ndarray | float) -> "Measured":
         return Measured(self.value * factor, self.error * factor)
 
-    def where(self, rows: np.ndarray, other: "Measured") -> "Measured":
-        return Measured(*(np.where(rows, *pair) for pair in zip(self, other, strict=True)))
+    def over(self, other: "Measured") -> "Measured":
+        error = np.hypot(self.error, self.value * other.error / other.value)
+        return Measured(self.value, error).times(1 / other.value)
 
     def without(self, rows: np.ndarray) -> "Measured":
         return Measured(np.where(rows, np.nan, self.value), self.error)
@@ -85,7 +86,9 @@ def observe(galaxies: Galaxies, inputs: Collection[str] = INPUTS) -> Observed:
 
 
 def measured(galaxies: Galaxies, name: str) -> Measured:
-    """A line or an EW with an error that can be used."""
+    """A line or an EW with an error that can be used, or NaN if the table has no column for it."""
+    if name not in galaxies.linear:
+        return Measured(*np.full((2, len(galaxies)), np.nan, np.float32))
     is_width = name.startswith("ew_")
     unit = 1.0 if is_width else 10.0**-LOG_UNIT
     value = (galaxies.linear[name] * unit).astype(np.float32)
@@ -107,29 +110,20 @@ def measured(galaxies: Galaxies, name: str) -> Measured:
 def _failed(galaxies: Galaxies, name: str) -> np.ndarray:
     """The rows where a line is far below zero, or an EW has another sign than its detected flux."""
     value, line = galaxies.linear[name], name.removeprefix("ew_")
-    if line in _BPT_LINES:
-        failed = np.zeros(len(value), bool)
-    else:
-        failed = value < -_FAILED * galaxies.errors.get(name, np.nan)
+    failed = (value < -_FAILED * galaxies.errors.get(name, np.nan)) & (line not in _BPT_LINES)
     if line != name:
-        for flux in galaxies.values.keys() & {line, *_SUMS.get(line, ())}:
+        for flux in galaxies.values.keys() & {line, *BLENDS.get(line, ())}:
             failed |= (value <= 0) & galaxies.have([flux])
     return failed
 
 
 def _versions(given: Mapping[str, Measured], name: str) -> list[Measured]:
     """A line as given, as the sum of its parts, and from whatever can stand in for it."""
-    line = name.removeprefix("ew_")
-    prefix = name.removesuffix(line)
-    versions = [given[name]] if name in given else []
-    parts = [given[prefix + part] for part in _SUMS.get(line, ()) if prefix + part in given]
-    if len(parts) == 2:
-        blue, red = parts
-        versions.append(Measured(blue.value + red.value, np.hypot(blue.error, red.error)))
-    for other, (share, scatter) in _STAND_INS.get(line, {}).items():
-        if part := given.get(prefix + other):
-            error = np.hypot(part.error, scatter * part.value)
-            versions.append(Measured(part.value, error).times(1 / share))
+    prefix, versions = "ew_" * name.startswith("ew_"), [given[name]] if name in given else []
+    for terms, scatter in _STAND_INS.get(name.removeprefix("ew_"), ()):
+        if all(prefix + part in given for part in terms):
+            values, errors = np.stack([given[prefix + n].times(1 / terms[n]) for n in terms], 1)
+            versions.append(Measured(sum(values), reduce(np.hypot, errors, scatter * sum(values))))
     return versions
 
 
@@ -140,8 +134,9 @@ def _rest_of_the_sum(observed: Observed) -> Observed:
         if other in observed:
             part = observed[other].times(shares[other])
             rest = Measured(total.value - part.value, np.hypot(total.error, part.error))
-            own = observed.get(name, rest.times(np.nan))
-            found[name] = own.where(np.isfinite(own.value), rest.times(1 / shares[name]))
+            rest = rest.times(1 / shares[name])
+            own = observed.get(name, rest)
+            found[name] = Measured(*np.where(np.isnan(own.value), rest, own))
     return found
 
 
