@@ -97,7 +97,7 @@ def build_default(without=None, schedule=SCHEDULE):
 
 
 def calibrated(model, galaxies):
-    """Make Halpha's median right, and the errors cover 68%, for SDSS galaxies with a strong Hbeta."""
+    """Set the median of Halpha, and the errors, by the SDSS galaxies with a strong Hbeta."""
     is_strong = galaxies.variances["hbeta"] < WEAK
     galaxies = galaxies.take(galaxies.have(["log_stellar_mass"]) & is_strong)
     zero = fit_offsets(galaxies, ModelOptions(model=model, run=8)).zero_points

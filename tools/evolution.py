@@ -22,7 +22,7 @@ MASS = "log_stellar_mass"
 #: One galaxy serves in several sets, so that the shifts hold whatever was observed.
 SETS = (
     ("mosdef", (MASS, "hbeta", "oiii5007"), {"halpha": 1.5, "ratio": 2}),
-    ("mosdef", ("hbeta", "oiii5007"), {"halpha": 0.2, "ratio": 0.2}),
+    ("mosdef", ("hbeta", "oiii5007"), {"halpha": 0.2, "ratio": 0.8}),
     ("mosdef", (MASS, "hbeta"), {"excitation": 0.3, "ratio": 0.2}),
     ("mosdef", (MASS, "oiii5007"), {"halpha": 0.8}),
     ("mosdef", (MASS, "halpha_nii"), {"ratio": 0.4}),
@@ -47,7 +47,7 @@ PRIORS = {
     "excitation": ((0.2, 0.03), (0.15, 0.02), (0.1, 0.1)),
     "decrement": ((0, 0.05), (0, 0.1), (0, 0.03)),
     "ratio": ((0, 0.1), (0, 0.1), (0, 0.1)),
-    "ratio_without_mass": (FIXED, (0, 0.15), FIXED),
+    "ratio_without_mass": (FIXED, (0, 0.2), (0, 0.3)),
     "brightness_slope": ((0, 0.3), (0, 0.2), FIXED),
     "decrement_slope": ((0, 0.05), (0, 0.15), (0, 0.15)),
     "ratio_slope": ((0, 0.08), (0, 0.08), FIXED),

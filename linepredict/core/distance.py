@@ -85,3 +85,9 @@ def sphere(radius: np.ndarray) -> np.ndarray:
 
 
 PAPER = Distances()
+
+
+@cache
+def area_within(redshift: float) -> float:
+    """The largest area that counts as lying within a redshift, whatever its rounding."""
+    return PAPER.area(np.array([redshift])).item() * (1 + 1e-7)

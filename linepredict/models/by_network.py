@@ -71,8 +71,7 @@ class ByNetwork:
             classified = answered | allowed & np.isfinite(widths) & np.any(detected, axis=0)
 
         means = {name: mean.astype(float) for name, mean in found.means.items()}
-        for name in "halpha", "hbeta":
-            means[name] += LOG_UNIT
+        means |= {name: means[name] + LOG_UNIT for name in ("halpha", "hbeta")}
         if "oii" in means:
             # Without a measurement of [OII], no metallicity may seem to rest on it.
             means["oii"] += 0 * observed["oii"].value if "oii" in observed else np.nan

@@ -131,11 +131,13 @@ def _update(
 
     linear = {n: _or_zero(mixture.between({n: 1}, slopes) / variance) for n in mixture.means}
     gains = _robust(linear, mixture, slopes, shift**2 / variance)
+    # The fainter line of a sum could not make up for the brighter, so those keep their gains.
+    gains |= {name: linear[name] for name in slopes if line.companion}
     means = {name: mean + gains[name] * shift for name, mean in mixture.means.items()}
-    # The linear gains would narrow the errors most, and what is lost of them widens those again.
+    # This is Joseph's form of the update, which holds for any gain.
     covariances = dict(mixture.covariances)
     lost = {name: gains[name] - linear[name] for name in gains}
-    for factors, weight in (linear, -gained), (lost, gained):
+    for factors, weight in (linear, -variance), (lost, variance), (gains, variance - gained):
         weighted = {name: factor * weight for name, factor in factors.items()}
         covariances = {(a, b): c + factors[a] * weighted[b] for (a, b), c in covariances.items()}
     mixture = Mixture(means, covariances, mixture.log_weights + trust * evidence)

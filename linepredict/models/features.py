@@ -98,8 +98,6 @@ def _of_a_fibre(log_redshift: Measured, brightness: np.ndarray) -> Measured:
 def _filled(line: Measured) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     flux = softened(line)
     present = flux > 0
-    if present.all():
-        return present, flux, line.error
     return present, np.where(present, flux, 1), np.where(present, line.error, 1)
 
 

@@ -96,8 +96,8 @@ def measured(galaxies: Galaxies, name: str) -> Measured:
     if (unknown := np.isnan(error)).any():
         error = np.where(unknown, USUAL_LINE_ERROR * value, error)
         unseen = unknown & np.isnan(galaxies.values[name])
-        if (empty := unseen & (value <= 0)).any():
-            # All that is known is that it is fainter than the lines that were detected.
+        if (empty := unseen & (value <= 0) & ("halpha" not in name)).any():
+            # All that is known is that it is fainter than the detected lines. Halpha never is.
             alike = [n for n in galaxies.linear if n.startswith("ew_") == is_width]
             logs = [galaxies.values[n] for n in alike if n in INPUTS or n == name]
             value[empty] = error[empty] = 10 ** np.fmin.reduce(logs)[empty] * unit / 2
@@ -123,7 +123,8 @@ def _versions(given: Mapping[str, Measured], name: str) -> list[Measured]:
     for terms, scatter in _STAND_INS.get(name.removeprefix("ew_"), ()):
         if all(prefix + part in given for part in terms):
             values, errors = np.stack([given[prefix + n].times(1 / terms[n]) for n in terms], 1)
-            versions.append(Measured(sum(values), reduce(np.hypot, errors, scatter * sum(values))))
+            total = values.sum(axis=0)
+            versions.append(Measured(total, reduce(np.hypot, errors, scatter * total)))
     return versions
 
 

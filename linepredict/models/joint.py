@@ -1,6 +1,7 @@
 """The default model's network, which gives a mixture of Gaussians for a galaxy's lines."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
@@ -71,7 +72,8 @@ class JointNetwork:
         wanted = [*names, *((i, k) for i, k in CHOLESKY if i < count), "weight"]
         columns = [column for output in wanted for column in self.columns(output)]
         found = self.forward(features, self.readout[:, [*columns, -1]])
-        outputs = dict(zip(wanted, np.split(found[:-1], len(wanted)), strict=True))
+        parts = found[:-1].reshape(len(wanted), self.components, len(brightness))
+        outputs = dict(zip(wanted, parts, strict=True))
         factor, covariances = [], {}
         for i, name in enumerate(names):
             size = diagonal(outputs[i, i])
@@ -91,15 +93,10 @@ class JointNetwork:
 
     def forward(self, features: Features, readout: np.ndarray) -> np.ndarray:
         """Any ``readout`` of the features and neurons, working only with those that are there."""
-        layers = self.rows, *self.owners
-        used, wide, narrow = (np.array([name in features for name in each]) for each in layers)
-        kept = self.first[used][:, wide], self.second[wide][:, narrow], readout[[*used, *narrow]]
-        first, second, last = (np.ascontiguousarray(weights.T, np.float32) for weights in kept)
-        rows, *owners = ([name for name in each if name in features] for each in layers)
-        gates = [[rows.index(name) for name in each if name != "constant"] for each in owners]
-
+        first, second, kept, gates = _part(self, frozenset(features))
+        last = np.ascontiguousarray(readout[kept].T, np.float32)
         n = len(features["constant"][0])
-        x = np.zeros((len(rows), -(-n // _TILE) * _TILE), np.float32)
+        x = np.zeros((first.shape[1], -(-n // _TILE) * _TILE), np.float32)
         np.stack([row for name in self.inputs for row in features.get(name, ())], out=x[:, :n])
         outputs = np.empty((len(last), x.shape[1]), np.float32)
         for start in range(0, n, _BATCH):
@@ -112,9 +109,20 @@ class JointNetwork:
                 else:
                     # Against an array of zeros this is five times as fast as against the number.
                     np.maximum(hidden, np.zeros_like(hidden[0]), out=hidden)
-                hidden[:, : len(gate)] *= tiles[:, gate]
+                hidden[:, : len(gate)] *= tiles.take(gate, axis=1)
             np.matmul(last, np.hstack([tiles, hidden]), out=out)
         return outputs[:, :n]
+
+
+@lru_cache(maxsize=32)
+def _part(network: JointNetwork, inputs: frozenset[str]) -> tuple[Any, ...]:
+    """For these inputs: the two layers, the rows of the readout, and each layer's gates."""
+    layers = network.rows, *network.owners
+    used, wide, narrow = (np.isin(names, list(inputs)) for names in layers)
+    kept = network.first[used][:, wide], network.second[wide][:, narrow]
+    rows, *owners = ([name for name in names if name in inputs] for names in layers)
+    gates = [[rows.index(name) for name in names if name != "constant"] for names in owners]
+    return *(np.ascontiguousarray(w.T, np.float32) for w in kept), np.append(used, narrow), gates
 
 
 def _tiles(array: np.ndarray) -> np.ndarray:

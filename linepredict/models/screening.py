@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from linepredict.core.distance import PAPER
+from linepredict.core.distance import area_within
 from linepredict.core.galaxies import WEAK, Galaxies
 from linepredict.flags import Flag, mark
 
@@ -33,9 +33,8 @@ def screen(
         parts = name.split("/")
         if name == "redshift" and galaxies.area is not None:
             # Areas, so that a distance is held to the same limits.
-            usual, most = PAPER.area(np.array([high, highest])) * (1 + 1e-7)
-            mark(flags, Flag.HIGH_REDSHIFT, galaxies.area > usual)
-            mark(flags, Flag.TOO_DISTANT, galaxies.area > most)
+            mark(flags, Flag.HIGH_REDSHIFT, galaxies.area > area_within(high))
+            mark(flags, Flag.TOO_DISTANT, galaxies.area > area_within(highest))
         elif all(part in values for part in parts):
             value = galaxies.get(name)
             for part in galaxies.undetected.keys() & parts & galaxies.errors.keys() if drop else ():

@@ -80,9 +80,6 @@ def _of_line(found: Estimates, galaxies: Galaxies, name: str) -> Comparison:
     logarithm, error = red_prediction(found, name)
     share, noise = measured(galaxies, name).times(1 / (predicted := 10**logarithm))
     residual = logarithm + LOG_UNIT - galaxies.get(name) + 0 * share
-    if name != "nii6584":
-        # Without an error, a flux of 0 may as well mean that the line was not observed.
-        share[np.isnan(residual) & np.isnan(galaxies.errors.get(name, np.nan))] = np.nan
     limit, sigma = galaxies.limits.get(name, np.full((1, 2), np.nan)).T / 10.0**LOG_UNIT / predicted
     rows = np.isfinite(limit + share)
     # An upper limit is replaced by a flux below it, drawn about the prediction less its offset.

@@ -76,8 +76,8 @@ def fit_errors(predictor: Predictor, galaxies: Galaxies) -> Predictor:
     """Add the scatter that puts 68.3% of the galaxies with strong lines within one sigma."""
     unknown = np.full(len(galaxies), np.nan)
     variances = {name: galaxies.variances.get(name, unknown) for name in predictor.inputs}
-    rows = ~np.any([v > WEAK for name, v in variances.items() if "mass" not in name], axis=0)
-    rows = np.flatnonzero(rows | (np.sum(rows) < _FEWEST_STRONG))
+    weak = np.any([(v > WEAK) & ("mass" not in name) for name, v in variances.items()], axis=0)
+    rows = np.flatnonzero(~weak | (np.sum(~weak) < _FEWEST_STRONG))
     typical = {name: _typical(name, variance[rows]) for name, variance in variances.items()}
     offsets = np.zeros(OUTPUTS)
     offsets[SCATTERS] = LOG_SCATTER_LIMITS[0]

@@ -213,3 +213,18 @@ def test_bpt_class_has_the_scheme_of_predict():
     # This is between the boundaries of Stasinska and of Kauffmann.
     assert lp.bpt_class(-0.45, -0.1) == "SF"
     assert lp.bpt_class(-0.45, -0.1, "stasinska2006") == "composite"
+
+
+@pytest.mark.parametrize("model", ["default", "te14"])
+def test_lines_that_disagree_leave_errors_that_are_possible(model):
+    rng, table = np.random.default_rng(0), lp.simulate(4000, redshift=(0.05, 1.2), red_lines=True)
+    shares = {"hgamma": 0.42, "sii6717": 0.7, "hbeta_oiii": 2.3, "halpha_nii": 5.5}
+    for name, share in shares.items():
+        table[name] = table["hbeta"] * share * rng.lognormal(0, 0.3, len(table))
+        table[f"{name}_err"] = abs(table["hbeta"]) * 10 ** rng.uniform(-2.5, 1, len(table))
+    out = lp.predict(table, model=model, use_measured=True)
+    out = out[out["pred_run"] > 0]
+    correlations = [plain(out[name]) for name in out.colnames if "_corr_" in name]
+    assert np.nanmax(np.abs(correlations)) < 1.001
+    assert plain(out["pred_halpha_err_dex"]).min() > 5e-4
+    assert plain(out["pred_halpha_err_dex"]).max() < 1

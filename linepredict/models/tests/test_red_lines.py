@@ -171,3 +171,20 @@ def test_a_blend_is_used_beside_blue_lines(model):
         out["pred_halpha_err_dex"][0]
         < lp.predict(**galaxy(), model=model)["pred_halpha_err_dex"][0]
     )
+
+
+@pytest.mark.parametrize("factor", [0.3, 10, 25])
+def test_a_blend_on_another_flux_scale_moves_halpha_more_than_the_ratio(factor):
+    dwarf = galaxy(hbeta_err=4e-17 * FLUX, oiii5007=1.5e-15 * FLUX, log_stellar_mass=9)
+    alone = lp.predict(**dwarf)
+    blend = factor * alone["pred_halpha_nii_flux"].unmasked
+    out = lp.predict(**dwarf, halpha_nii=blend, halpha_nii_err=0.03 * blend)
+    moved = plain(out["pred_log_nii_halpha"]) - plain(alone["pred_log_nii_halpha"])
+    assert abs(moved) < abs(np.log10(factor))
+    assert Flag.BEYOND_CALIBRATION in flags(out)
+
+
+@pytest.mark.parametrize("name", ["halpha", "halpha_nii"])
+def test_halpha_of_zero_without_an_error_was_not_observed(name):
+    out = lp.predict(**galaxy(), **{name: 0 * FLUX}, use_measured=name == "halpha")
+    assert_same(lp.predict(**galaxy()), out, 1e-5, skip=["pred_flags"])

@@ -252,3 +252,12 @@ def test_seyferts_against_liners(catalogue):
     )
     assert model.scores["mean_auc"][0] > 0.88
     assert list(model.provenance["roc"]) == ["Seyfert", "LINER"]
+
+
+@pytest.mark.parametrize("run", [1, 2, 8])
+def test_the_errors_of_a_fitted_formula_cover_other_galaxies(run):
+    seen, unseen = (lp.simulate(3000, redshift=(0.05, 0.3), seed=seed) for seed in (0, 1))
+    out = lp.predict(unseen, model=lp.train(seen, method="quadratic", run=run), run=run)
+    out = out[out["pred_run"] > 0]
+    missed = np.abs(np.log10(plain(out["pred_halpha_flux"] / out["halpha"])))
+    assert np.mean(missed < plain(out["pred_halpha_err_dex"])) == pytest.approx(0.68, abs=0.06)
