@@ -105,9 +105,13 @@ def _rows(is_ecsv: bool, columns: list[Any]) -> pa.Buffer:
 
 def _floats(values: np.ndarray) -> pa.Array:
     """Neighbouring columns as one field. orjson writes exact floats at thrice pyarrow's speed."""
-    text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)[2:-2]  # [[1.0,2.0],[3.0,null]]
-    text = text.replace(b"null", b"") if b"n" in text else text
-    return pc.split_pattern(pa.array([text]).view(pa.string()), "],[").flatten()
+    text = orjson.dumps(values, option=orjson.OPT_SERIALIZE_NUMPY)  # [[1.0,2.0],[3.0,null]]
+    text = text.replace(b"null", b"") if np.isnan(values).any() else text
+    # The cells alternate between a row and what lies between two rows.
+    ends = np.flatnonzero(np.frombuffer(text, np.uint8)[:-1] == ord("]"))
+    offsets = np.append(2, np.transpose([ends, ends + 3]))[:-1].astype(np.int32)
+    cells = pa.StringArray.from_buffers(len(offsets) - 1, *map(pa.py_buffer, (offsets, text)))
+    return cells[::2]
 
 
 def _cells(column: FileColumn, is_ecsv: bool) -> pa.Array:
@@ -130,7 +134,7 @@ def _defused(cells: pa.Array) -> pa.Array:
     offsets = np.frombuffer(cells.buffers()[1], np.int32)[cells.offset :][: len(cells)]
     initials = np.frombuffer(cells.buffers()[2] or b" ", np.uint8).take(offsets, mode="clip")
     suspects = cells.take(np.flatnonzero(_OPENS_FORMULA[initials]))
-    if not pc.any(_would_run(suspects)).as_py():
+    if not (len(suspects) and pc.any(_would_run(suspects)).as_py()):
         return cells
     return pc.if_else(_would_run(cells), pc.binary_join_element_wise("'", cells, ""), cells)
 
