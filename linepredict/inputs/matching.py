@@ -64,7 +64,9 @@ class ColumnChoice:
             catalogues.named(catalogue) if catalogue else catalogues.recognise(tuple(table))
         )
         self._fluxes = self._spelt_otherwise()
-        self.found = {name: column for name in names.VALUES if (column := self._find(name))}
+        named = {"redshift", *self.chosen, *self.catalogue.columns, *self._fluxes}
+        possible = (name for name in names.VALUES if name in named or name in self.names)
+        self.found = {name: column for name in possible if (column := self._find(name))}
         self._choose_masses()
         if self.catalogue is PLAIN and "redshift" not in self.chosen:
             self._check_bare_z()
@@ -181,9 +183,6 @@ class ColumnChoice:
             return self.column(column) if (column := self.chosen[name]) else None
         if self.is_keyword(name):
             return name
-        has_other_names = name == "redshift" or name in self.catalogue.columns
-        if not (has_other_names or name in self._fluxes or name in self.names):
-            return None
         own = [] if name in map(fold, self.catalogue.ignored) else self.names.matches(name)
         # Most people who write OIII mean 5007 alone, so only our own spelling stands for the sum.
         own = [c for c in own if name not in ("oiii", "ew_oiii") or c.startswith(name)]

@@ -18,14 +18,17 @@ def attach(table: Table, arrays: Mapping[str, np.ndarray]) -> None:
     """Add the arrays of a job to the table, with their units and descriptions."""
     about, as_quantities = output_columns(), isinstance(table, QTable)
     for name, values in arrays.items():
-        column = result_column(values, *about[name], as_quantities)
-        if table.masked or table.Column is not Column:
-            table.add_column(column, name=name, copy=False)
-        else:
-            # add_column would convert each column again, which doubles the time for one galaxy.
-            info = column.info
-            info.name, info.parent_table = name, table
-            table.columns[name] = column
+        _add(table, name, result_column(values, *about[name], as_quantities))
+
+
+def _add(table: Table, name: str, column: Any) -> None:
+    if table.masked or table.Column is not Column:
+        table.add_column(column, name=name, copy=False)
+    else:
+        # add_column would convert each column again, which doubles the time for one galaxy.
+        info = column if isinstance(column, Column) else column.info
+        info.name, info.parent_table = name, table
+        table.columns[name] = column
 
 
 def result_column(values: np.ndarray, unit: Any, description: str, as_quantity: bool = True) -> Any:
