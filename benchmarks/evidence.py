@@ -1,5 +1,7 @@
 """The part of accuracy.py that asks whether answers follow from the evidence."""
 
+from itertools import product
+
 import numpy as np
 from unseen import (
     BLUE,
@@ -109,16 +111,18 @@ def few_lines():
 
 def distant_agn():
     table = above(scored(), 3, *BLUE)
-    shares = []
-    for z in 0.1, 0.8, 1.3, 2.2:
-        moved = table.copy()
-        for name in (n for line in THREE[1:] for n in (line, f"{line}_err")):
-            area = 10 ** lp.log_luminosity(1 * UNIT, table["redshift"]).filled(np.nan)
-            moved[name] = plain(table[name]) * area * (1 + z) ** 3
-            moved[name].unit = "erg / s"
-        moved["redshift"] = z
-        shares.append(np.nanmean(unseen(moved, THREE)["pred_p_agn"]))
-    print("Mean P(AGN), brightened by (1+z)^3, at z = 0.1, 0.8, 1.3 and 2.2:", row(shares))
+    area = 10 ** lp.log_luminosity(1 * UNIT, table["redshift"]).filled(np.nan)
+    # Real galaxies of one mass brighten by about the fifth power, from a fibre to all their light.
+    for inputs, power in product((THREE, THREE[1:]), (3, 5)):
+        shares = []
+        for z in 0.1, 0.8, 1.3, 2.2:
+            moved = table.copy()
+            for name in (n for line in THREE[1:] for n in (line, f"{line}_err")):
+                moved[name] = plain(table[name]) * area * (1 + z) ** power
+                moved[name].unit = "erg / s"
+            moved["redshift"] = z
+            shares.append(np.nanmean(unseen(moved, inputs)["pred_p_agn"]))
+        print(f"Mean P(AGN) times (1+z)^{power}, z = 0.1, 0.8, 1.3, 2.2:", row(shares), *inputs)
 
 
 def whole_galaxies():

@@ -22,7 +22,7 @@ MASS = "log_stellar_mass"
 #: One galaxy serves in several sets, so that the shifts hold whatever was observed.
 SETS = (
     ("mosdef", (MASS, "hbeta", "oiii5007"), {"halpha": 1.5, "ratio": 2}),
-    ("mosdef", ("hbeta", "oiii5007"), {"halpha": 0.2, "ratio": 0.8}),
+    ("mosdef", ("hbeta", "oiii5007"), {"halpha": 1, "ratio": 1.2}),
     ("mosdef", (MASS, "hbeta"), {"excitation": 0.3, "ratio": 0.2}),
     ("mosdef", (MASS, "oiii5007"), {"halpha": 0.8}),
     ("mosdef", (MASS, "halpha_nii"), {"ratio": 0.4}),
@@ -68,9 +68,9 @@ AGN_ERRORS, BRIGHTENING = {0.5: 0.002, 0.8: 0.001, 1.3: 0.001, 1.8: 0.015, 2.4: 
 #: They lose this part of it for each unit of redshift, because distant star-forming galaxies have
 #: ratios that only AGN have nearby.
 LOST = 0.07
-#: Without a mass, the share is kept only at this redshift. Beyond z = 1.5 that would make the ratio
-#: worse even for CEERS, which has AGN.
-WITHOUT_MASS_AT = 0.7
+#: Without a mass that loss is larger, and holding the share at z = 1.3 would give MOSDEF's
+#: star-forming galaxies at z = 1.5 a chance of over a third of being AGN.
+WITHOUT_MASS_ERRORS = AGN_ERRORS | {1.3: 0.015}
 #: Nearly Gaussian, so that a shift is the mean's and counts the galaxies with an AGN.
 TAILS = 30.0
 #: Over 68%: these galaxies have also set the zero points, and the nearer ones scatter more.
@@ -192,11 +192,10 @@ def _agn_check(model, without):
                 (found - (1 - LOST * z) * chances) / error,
                 chances * (theirs - ratios) / error,
             ]
-        # Without a mass the brightness tells an AGN from a dwarf, so it must be a whole galaxy's.
-        z = WITHOUT_MASS_AT
-        whole = 10 ** candidate.zero_points.shifts({}, np.array([z]))["brightness"]
-        found, _ = agn(candidate, z, whole, {})
-        parts.append((found - (1 - LOST * z) * without_mass) / min(AGN_ERRORS.values()))
+            # Without a mass, brightness tells an AGN from a dwarf, so it must be a whole galaxy's.
+            whole = 10 ** candidate.zero_points.shifts({}, np.array([z]))["brightness"]
+            found, _ = agn(candidate, z, whole, {})
+            parts.append((found - (1 - LOST * z) * without_mass) / WITHOUT_MASS_ERRORS[z])
         return np.nanmean(parts, axis=1)
 
     return misses

@@ -122,6 +122,14 @@ def test_galaxies_that_are_moved_to_high_redshift_keep_their_agn(catalogue):
     assert min(share(0.8), share(1.3)) > 0.85 * share(0.1)
 
 
+def test_distant_galaxies_without_a_mass_may_be_agn_about_as_often_as_nearby_ones(catalogue):
+    # Of SDSS's galaxies with these lines, 13-19% are AGN. MOSDEF's table had most of its removed.
+    table = catalogue("mosdef")
+    chances = plain(lp.predict(table, columns={"log_stellar_mass": None})["pred_p_agn"])
+    for rows in table["redshift"] < 1.85, table["redshift"] > 1.85:
+        assert 0.1 < np.nanmean(chances[rows]) < 0.22
+
+
 def test_mosdef_has_no_offset_and_its_errors_cover(catalogue):
     table = catalogue("mosdef")
     for rows in table["redshift"] < 1.85, table["redshift"] > 1.85:
