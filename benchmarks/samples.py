@@ -180,7 +180,7 @@ def log_odds_missed(rows):
     true = np.array([np.mean(rows["true_class"] == name) for name in CLASSES])
     full = np.array([plain(rows[f"pred_p_{name.lower()}"]) for name in CLASSES])
     logs = []
-    for odds in full, expectations.expectations(Stored(rows)).priors:
+    for odds in full, expectations.expectations(Stored(rows), full).priors:
         factors = np.ones(3)
         for _ in range(200):
             factors *= true / np.mean(factors[:, None] * odds / (factors @ odds), axis=1)

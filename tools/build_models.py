@@ -12,7 +12,6 @@ from surveys import SDSS, past_the_gate, read
 from training_set import training_set
 
 from linepredict import predict, simulate
-from linepredict.core.classes import SF
 from linepredict.core.estimates import QUANTITIES
 from linepredict.core.galaxies import WEAK
 from linepredict.core.resources import DATA
@@ -21,8 +20,8 @@ from linepredict.models.joint import OUTPUTS, JointNetwork
 from linepredict.models.model import Model
 from linepredict.models.options import ModelOptions
 from linepredict.models.zero_points import TERMS, ZeroPoints
-from linepredict.physics.measured import measured_classes
 from linepredict.training.adapting import fit_offsets
+from linepredict.training.sample import belong
 from linepredict.training.te14 import ANSWERS, fit_errors
 
 CREDIT = (
@@ -115,12 +114,10 @@ def calibrated(model, galaxies):
 def build_te14():
     """Keep the printed coefficients, and fit only their errors."""
     te14, galaxies = Model.load("te14"), sdss()
-    is_star_forming = measured_classes(galaxies, "stasinska2006") == SF
 
     def fitted(p):
-        rows = galaxies.have([*p.inputs, *ANSWERS[p.kind]]) & (
-            is_star_forming | (p.sample == "mixed")
-        )
+        rows = galaxies.have([*p.inputs, *ANSWERS[p.kind]])
+        rows &= belong(galaxies, p.sample, "stasinska2006")
         return fit_errors(p, galaxies.take(rows))
 
     predictors = [fitted(p) if p.kind == "lines" else p for p in te14.predictors]

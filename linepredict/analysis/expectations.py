@@ -12,7 +12,6 @@ from linepredict.models.by_network import ByNetwork
 from linepredict.models.inputs import USUAL_ERRORS, Measured
 from linepredict.models.probabilities import class_probabilities
 from linepredict.models.zero_points import NEARBY
-from linepredict.pipeline.results import probabilities_of
 from linepredict.pipeline.stored import Stored
 
 #: The systematic floors. ``benchmarks/samples.py`` measures them between the SDSS tables.
@@ -46,7 +45,7 @@ class Expectations(NamedTuple):
     notes: list[str]
 
 
-def expectations(stored: Stored) -> Expectations:
+def expectations(stored: Stored, probabilities: np.ndarray) -> Expectations:
     options, notes = stored.options("cosmology"), []
     model = (
         options.model if "model" in stored.given or stored.meta["LPMODEL"] == "default" else None
@@ -83,7 +82,7 @@ def expectations(stored: Stored) -> Expectations:
     mixture = method.zero_points.calibrated(method.prior(observed, redshifts)[0])
     priors = class_probabilities(mixture, options.scheme, redshifts)[:, index]
     undetected = flags & Flag.HBETA_UNDETECTED.value != 0
-    priors += _SELECTED * undetected * np.nan_to_num(probabilities_of(stored) - priors)
+    priors += _SELECTED * undetected * np.nan_to_num(probabilities - priors)
 
     distance = np.log10(np.maximum((1 + redshift) / (1 + NEARBY), 1))
     if distance.any():

@@ -124,7 +124,8 @@ class _Survey:
     def __init__(self, stored: Stored, weights: np.ndarray, by: str | None, values: Any) -> None:
         found, self.weights = stored.estimates(), weights
         self.probabilities, self.answered = probabilities_of(stored), np.isfinite(found.ratio)
-        given, self.priors, self.distrust, self.distrust_of_odds, self.notes = expectations(stored)
+        expected = expectations(stored, self.probabilities)
+        given, self.priors, self.distrust, self.distrust_of_odds, self.notes = expected
         if stored.options().sample != "mixed" and "pred_p_sf" not in stored:
             self.probabilities[:] = np.nan
             self.notes.append("There are no fractions, as sample='star_forming' assumes the class.")

@@ -42,7 +42,8 @@ class ByNetwork:
         self.inputs = set(filter(has, INPUTS))
         self.gives_lines = bool(self.inputs & FLUXES or "halpha" in self.red_lines)
         self.gives_classes = has("ew_hbeta") and (has("ew_oiii5007") or has("ew_oiii"))
-        for needed in self.needs:
+        if options.run:
+            (needed,) = self.needs
             self.gives_lines, self.gives_classes = all(map(has, needed)), False
             self.inputs = {*needed, *["oii"] * ("oii3726" in needed)}
 

@@ -48,6 +48,7 @@ class Stored:
         for name in given:
             one_of("option", name, Options.names())
         self.table, self.given = table, given
+        self._options: dict[tuple[str, ...], Options] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self.table.columns and name in output_columns()
@@ -82,7 +83,9 @@ class Stored:
 
     def options(self, *needs: str) -> Options:
         """As recorded. The model, cosmology and dust curve are the defaults unless in ``needs``."""
-        return options_of(self.meta, self.given, needs)
+        if needs not in self._options:  # making them reads a trained model's file
+            self._options[needs] = options_of(self.meta, self.given, needs)
+        return self._options[needs]
 
     def curve(self) -> Curve:
         has_dust = "pred_ebv" in self or "pred_sfr" in self

@@ -11,7 +11,6 @@ import numpy as np
 from astropy.utils.exceptions import AstropyUserWarning
 
 from linepredict import __version__
-from linepredict.core.classes import SF
 from linepredict.core.estimates import Estimates
 from linepredict.core.galaxies import Galaxies
 from linepredict.errors import InputError, one_of
@@ -20,7 +19,6 @@ from linepredict.models.by_network import run_inputs
 from linepredict.models.engine import Engine, estimate, joined
 from linepredict.models.model import Model
 from linepredict.models.predictor import DECREMENT_LIMITS, Predictor
-from linepredict.physics.measured import measured_classes
 from linepredict.pipeline.options import Options
 from linepredict.pipeline.sources import as_table
 from linepredict.training import te14
@@ -31,6 +29,7 @@ from linepredict.training.held_out import misfits, score_rows
 from linepredict.training.sample import (
     HELD_OUT,
     RED,
+    belong,
     estimate_blind,
     read_sample,
     require_red_lines,
@@ -145,7 +144,8 @@ def _like_te14(
     require_red_lines(layout, "Training", RED[: 2 if blank.kind == "lines" else 1])
     galaxies = read_sample(layout, options, blank.inputs)
     _require_inputs(blank.run, blank.inputs, galaxies, layout)
-    usable = galaxies.have([*blank.inputs, *te14.ANSWERS[blank.kind]]) & _belong(galaxies, options)
+    usable = galaxies.have([*blank.inputs, *te14.ANSWERS[blank.kind]])
+    usable &= belong(galaxies, options.sample, options.scheme)
     held_out = split_draws(layout, seed) < _HELD_OUT_BY_TE14
     seen, unseen = galaxies.take(usable & ~held_out), galaxies.take(usable & held_out)
     _require_rows(len(seen), FEWEST_ROWS, options, blank.inputs)
@@ -166,7 +166,7 @@ def _adapted(layout: Layout, options: Options, method: str, seed: int) -> Model:
         _require_inputs(options.run, run_inputs()[options.run], galaxies, layout)
     before = estimate_blind(galaxies, options)
     compared = brightness(compare(before, galaxies))
-    usable = compared.observed & _belong(galaxies, options)
+    usable = compared.observed & belong(galaxies, options.sample, options.scheme)
     read = Engine(options, galaxies.values.__contains__).method.inputs
     inputs = [name for name in galaxies.values if name in read and "halpha" not in name]
     needs = inputs if options.run else ["a detected blue line"]
@@ -194,10 +194,6 @@ def _adapted(layout: Layout, options: Options, method: str, seed: int) -> Model:
         message = "On the held-out galaxies, the trained model is less accurate than the default."
         warn(message, AstropyUserWarning, stacklevel=3)
     return replace(model, provenance={"scores": rows})
-
-
-def _belong(galaxies: Galaxies, options: Options) -> np.ndarray:
-    return (measured_classes(galaxies, options.scheme) == SF) | (options.sample == "mixed")
 
 
 def _require_physical(found: Estimates, compared: Comparison, rows: np.ndarray) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from linepredict.core.classes import SF
 from linepredict.core.estimates import Estimates
 from linepredict.core.galaxies import Galaxies
 from linepredict.errors import InputError
@@ -18,7 +19,7 @@ from linepredict.models.inputs import INPUTS
 from linepredict.models.model import Model
 from linepredict.models.options import ModelOptions
 from linepredict.models.screening import screen
-from linepredict.physics.measured import CLASS_INPUTS
+from linepredict.physics.measured import CLASS_INPUTS, measured_classes
 from linepredict.pipeline.options import Options
 
 RED = ("halpha", "nii6584", "halpha_nii")
@@ -54,6 +55,10 @@ def read_sample(layout: Layout, options: Options, inputs: Iterable[str] = ()) ->
         for arrays in (galaxies.values, galaxies.linear)
     )
     return replace(galaxies, values=values, linear=linear)
+
+
+def belong(galaxies: Galaxies, sample: str, scheme: str) -> np.ndarray | bool:
+    return sample == "mixed" or measured_classes(galaxies, scheme) == SF
 
 
 def blind_inputs(galaxies: Galaxies) -> set[str]:

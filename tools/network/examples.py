@@ -52,21 +52,18 @@ class Examples:
     def of(cls, galaxies: Galaxies, inputs: Collection[str] = INPUTS) -> "Examples":
         """Every input of the network is present, if only as NaN."""
         nothing = Measured(*np.full((2, len(galaxies)), np.nan, np.float32))
-
-        def line(name: str) -> Measured:
-            return measured(galaxies, name) if name in galaxies.linear else nothing
-
+        halpha, nii = measured(galaxies, "halpha"), measured(galaxies, "nii6584")
         given, every = observe(galaxies, inputs), observe(galaxies)
         hbeta, oiii, oii = (every.get(name, nothing) for name in READ_LINES)
-        labels = _labels(hbeta, oiii, line("halpha"), line("nii6584"))
+        labels = _labels(hbeta, oiii, halpha, nii)
         labels["oii"] = np.log10(_positive(oii)) - labels["hbeta"]
         sii = every.get("sii", nothing)
         labels["sii"] = np.log10(_positive(sii)) - labels["halpha"]
         labels["sii_variance"] = (LOG10_E * sii.error / _positive(sii)) ** 2
-        widths = [line(f"ew_{name}") for name in BPT_LINES]
+        widths = [measured(galaxies, f"ew_{name}") for name in BPT_LINES]
         for name, label in _labels(*widths).items():
             if name not in ("halpha", "hbeta"):
-                labels[name] = np.where(np.isnan(line("halpha").value), label, labels[name])
+                labels[name] = np.where(np.isnan(halpha.value), label, labels[name])
         kinds = measured_agn_classes(galaxies)
         labels["seyfert"] = np.where(kinds < 2, 1 - kinds, np.nan).astype(np.float32)
         labels["foreign"] = np.zeros(len(galaxies), bool)
